@@ -5,20 +5,25 @@ from typing import Any, TypeVar, cast
 
 import numba.extending
 
+from rarescan.build import reachable_digest
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function, **options: Any) -> Function:
     """Compile on first call, release the GIL, and cache the machine code where possible.
 
-    Numba keys its cache by the function's own file: after editing a kernel that other files
-    call, delete their `__pycache__`.
+    Machine code holds copies of the kernels and constants that it uses, but Numba stamps it with
+    its own file alone. The stamp here covers all of the build that the file can reach.
     """
     options |= {"nogil": True, "error_model": "numpy"}
     try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
+        compiled: Any = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no writable cache folder
         return cast(Function, numba.njit(**options)(function))
+    if not numba.config.DISABLE_JIT:
+        compiled._cache._cache_file._source_stamp = reachable_digest(function.__module__)
+    return cast(Function, compiled)
 
 
 def inner_kernel(function: Function) -> Function:
