@@ -21,6 +21,16 @@ class MatchCounts:
     def __add__(self, other: "MatchCounts") -> "MatchCounts":
         return MatchCounts(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
 
+    def figures(self, n_rows: int) -> dict[str, float]:
+        """The counts and match rate of a file with so many rows, to report."""
+        matched = min(self.matched, n_rows)
+        return {
+            "variants": n_rows,
+            "matched": matched,
+            "match_rate": matched / max(1, n_rows),
+            "ref_mismatches": self.ref_mismatches,
+        }
+
 
 def other_build(counts: MatchCounts) -> bool:
     """Whether too many rows have another REF.
@@ -32,24 +42,32 @@ def other_build(counts: MatchCounts) -> bool:
     return mismatches > max(1, _MISMATCH_SHARE * (counts.matched + mismatches))
 
 
-def check_matches(source: str, counts: MatchCounts, n_rows: int) -> dict[str, float]:
-    """Refuse a file from another genome build. Return its counts and match rate, to report."""
-    matched, mismatches = min(counts.matched, n_rows), counts.ref_mismatches
+def check_build(source: str, counts: MatchCounts) -> None:
     if other_build(counts):
         raise InputError(
-            f"{source}: {mismatches:,} variants have another REF allele than the genotypes at "
-            f"their position, and {matched:,} match. Is the file on another genome build?"
+            f"{source}: {counts.ref_mismatches:,} variants have another REF allele than the "
+            f"genotypes at their position, and {counts.matched:,} match. Is the file on another "
+            "genome build?"
         )
+
+
+def check_matches(
+    source: str, counts: MatchCounts, n_rows: int, doubt: str = ""
+) -> dict[str, float]:
+    """Refuse a file from another genome build, or with next to no matches. Return its figures.
+
+    `doubt` is a likelier cause of too few matches than the build.
+    """
+    check_build(source, counts)
+    matched = min(counts.matched, n_rows)
     if matched == 0 or matched < min(
         _FEW_MATCHES, _LOW_RATE * min(counts.in_range, counts.genotyped)
     ):
-        raise InputError(
-            f"{source}: {matched} of its {n_rows:,} variants are in the genotypes. Is the file on "
-            "another genome build, or does it name variants by IDs that the genotypes lack?"
+        cause = doubt or (
+            "Is the file on another genome build, or does it name variants by IDs that the "
+            "genotypes lack?"
         )
-    return {
-        "variants": n_rows,
-        "matched": matched,
-        "match_rate": matched / n_rows,
-        "ref_mismatches": mismatches,
-    }
+        raise InputError(
+            f"{source}: {matched} of its {n_rows:,} variants are in the genotypes. {cause}"
+        )
+    return counts.figures(n_rows)

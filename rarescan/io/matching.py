@@ -1,6 +1,8 @@
 """Matches the variants that a file names to the genotypes, by ID or by position and alleles."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -9,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rarescan.io.match_counts import MatchCounts
+from rarescan.io.match_counts import MatchCounts, other_build
 from rarescan.io.tables.arrays import as_strings, unnest
-from rarescan.io.variant_names import rows_by_chromosome
+from rarescan.io.variant_names import parse_names, rows_by_chromosome
 from rarescan.scanner.sorting import SortedKeys, distinct
 from rarescan.scanner.spelling import Alleles, Texts, hash_texts, trim_alleles
 
@@ -23,8 +25,60 @@ class Matches(NamedTuple):
 
     rows: NDArray[np.int64]
     labels: NDArray[np.int64]
-    swapped: NDArray[np.bool_]  # the file's ALT is the genotypes' REF
+    swapped: NDArray[np.bool_]  # the file's ALT is the genotypes' REF; never said of an opaque ID
     counts: MatchCounts
+
+
+class _Fit(IntEnum):
+    """How well a row fits a variant, from worst to best."""
+
+    OTHER_REF = 1
+    SWAPPED = 2
+    POSITION = 3
+    ID = 4
+    ID_SWAPPED = 5  # alleles only choose among the variants that share an ID
+    ID_AND_ALLELES = 6
+
+
+class Hits(NamedTuple):
+    """Every pair of a row and a label that might match, in one block of the genotypes."""
+
+    rows: NDArray[np.int64]
+    labels: NDArray[np.int64]
+    fit: NDArray[np.int8]
+    swapped: NDArray[np.bool_]
+    displaced: NDArray[np.bool_]  # the row gives another position than the variant has
+    counts: MatchCounts  # only `in_range` and `genotyped`
+
+    def take(self, keep: NDArray[np.bool_]) -> "Hits":
+        rows, labels, fit, swapped, displaced = (column[keep] for column in self[:-1])
+        return Hits(rows, labels, fit, swapped, displaced, self.counts)
+
+    @staticmethod
+    def concatenate(parts: Sequence["Hits"]) -> "Hits":
+        *columns, counts = zip(*parts, strict=True)
+        rows, labels, fit, swapped, displaced = map(np.concatenate, columns)
+        return Hits(rows, labels, fit, swapped, displaced, sum(counts, MatchCounts()))
+
+    def best(self) -> Matches:
+        """Keep each row's best fits. Call it on the hits of all blocks together."""
+        width = int(self.rows.max(initial=0)) + 1
+        top = np.zeros(width, np.int8)
+        np.maximum.at(top, self.rows, self.fit)
+        hits = self.take(self.fit == top[self.rows])
+        by_id, clash = hits.fit >= _Fit.ID, hits.fit == _Fit.OTHER_REF
+        n_by_id, n_displaced, n_placed, n_clashes = (
+            len(distinct(hits.rows[which]))
+            for which in (by_id, by_id & hits.displaced, ~by_id & ~clash, clash)
+        )
+        # The names are IDs from before a liftover, so the others hit positions by chance.
+        if n_displaced > n_placed and other_build(MatchCounts(n_placed, n_clashes)):
+            hits, n_placed, n_clashes = hits.take(by_id), 0, 0
+        else:
+            hits = hits.take(~clash)
+        unique, first = np.unique(hits.labels * width + hits.rows, return_index=True)
+        counts = self.counts + MatchCounts(n_by_id + n_placed, n_clashes)
+        return Matches(unique % width, unique // width, hits.swapped[first], counts)
 
 
 def trimmed(pos: Any, ref: Any, alt: Any) -> Alleles:
@@ -60,15 +114,26 @@ class VariantIndex:
 
     alleles: Alleles
     has_alleles: NDArray[np.bool_]
+    opaque: NDArray[np.bool_]  # the alleles, if any, are only those that the ID spells
     written_position: NDArray[np.int64]
     by_position: dict[str, SortedKeys]  # per chromosome key
     by_id: SortedKeys
 
     @staticmethod
     def build(
-        *, chrom: Any, pos: Any, ref: Any, alt: Any, id: Any = (), untrimmed_too: bool = False
+        *,
+        chrom: Any,
+        pos: Any,
+        ref: Any,
+        alt: Any,
+        id: Any = (),
+        untrimmed_too: bool = False,
+        opaque: bool = False,
     ) -> "VariantIndex":
-        """`chrom` is "" for a variant known only by ID, and `alt` for one without alleles."""
+        """`chrom` is "" for a variant known only by ID, and `alt` for one without alleles.
+
+        Alleles that the ID does not spell must agree with the genotypes', unless `opaque`.
+        """
         position = np.asarray(pos, np.int64)
         alleles = trimmed(position, ref, alt)
         by_position = {}
@@ -77,18 +142,33 @@ class VariantIndex:
             keys = np.append(alleles.position[rows], position[moved])
             by_position[key] = SortedKeys.of(keys, np.append(rows, moved))
         has_alleles = np.asarray(pc.binary_length(as_strings(alt))) > 0
-        return VariantIndex(alleles, has_alleles, position, by_position, sort_ids(id))
+        by_name = ~has_alleles | opaque
+        if len(id) and not by_name.all():
+            spelled = parse_names(id)
+            by_name |= np.asarray(
+                pc.and_(
+                    pc.equal(spelled["ref"], as_strings(ref)),
+                    pc.equal(spelled["alt"], as_strings(alt)),
+                )
+            )
+        return VariantIndex(alleles, has_alleles, by_name, position, by_position, sort_ids(id))
 
     @staticmethod
     def of_labels(labels: Labels, *, ids: bool = True) -> "VariantIndex":
         """Index the genotypes' table of `chrom`, `pos`, `id`, `ref` and `alt`."""
         names = ["chrom", "pos", "ref", "alt"] + ["id"] * ids
-        return VariantIndex.build(**{name: labels[name] for name in names}, untrimmed_too=True)
+        columns = {name: labels[name] for name in names}
+        return VariantIndex.build(**columns, untrimmed_too=True, opaque=True)
 
     def match(self, labels: Labels) -> Matches:
-        """Find these variants among the genotypes' labels.
+        """Find these variants among labels that hold all of their candidates."""
+        return self.hits(labels).best()
 
-        A name without alleles matches every ALT allele at its position or with its ID.
+    def hits(self, labels: Labels, first_index: int = 0) -> Hits:
+        """Look for these variants in a block of labels, which are numbered from `first_index`.
+
+        An exact ID is opaque: it names its variant, whatever position and alleles it spells.
+        A name without alleles matches every ALT allele with its ID, or else at its position.
         Substitutions also match with REF and ALT swapped; a swapped indel is another variant.
         """
         other = VariantIndex.of_labels(labels, ids=bool(len(self.by_id.keys)))
@@ -108,14 +188,24 @@ class VariantIndex:
         in_place = a.position == np.where(has_alleles, b.position, other.written_position[found])
         same = (a.ref == b.ref) & (a.alt == b.alt)
         swapped = (a.ref == b.alt) & (a.alt == b.ref) & (a.same_length | by_id) & ~same
-        good = (by_id | in_place) & (same | swapped | ~has_alleles)
-        clash = in_place & (a.ref_base > 0) & (b.ref_base > 0) & (a.ref_base != b.ref_base)
+        clash = (a.ref_base > 0) & (b.ref_base > 0) & (a.ref_base != b.ref_base)
         clash &= a.ref_base != b.alt_base  # PLINK files may have REF and ALT either way round
-
-        width = len(self.has_alleles)
-        unique, first = np.unique(found[good] * width + rows[good], return_index=True)
-        matched = distinct(rows[good])
-        mismatches = distinct(rows[clash])
-        mismatches = mismatches[~np.isin(mismatches, matched, assume_unique=True)]
-        counts = MatchCounts(len(matched), len(mismatches), in_range, len(labels))
-        return Matches(unique % width, unique // width, swapped[good][first], counts)
+        # One of a record's several IDs may stand for an allele that was split off.
+        opaque = by_id & self.opaque[rows]
+        exact = opaque.copy()
+        if (doubtful := opaque & has_alleles & ~same).any():
+            ids = as_strings(labels["id"]).take(found[doubtful])
+            exact[doubtful] = ~np.asarray(pc.match_substring(ids, ";"))
+        fits = {
+            _Fit.ID_AND_ALLELES: by_id & same,
+            _Fit.ID_SWAPPED: by_id & swapped,
+            _Fit.ID: exact,
+            _Fit.POSITION: in_place & (same | ~has_alleles),
+            _Fit.SWAPPED: in_place & swapped,
+            _Fit.OTHER_REF: in_place & clash,
+        }
+        fit = np.select(list(fits.values()), list(fits)).astype(np.int8)
+        displaced = ~in_place & (self.written_position[rows] >= 0)
+        counts = MatchCounts(in_range=in_range, genotyped=len(labels))
+        hits = Hits(rows, found + first_index, fit, swapped & ~opaque, displaced, counts)
+        return hits.take(fit > 0)

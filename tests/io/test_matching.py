@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from rarescan import InputError
 from rarescan.io.match_counts import MatchCounts, check_matches
+from rarescan.io.matching import VariantIndex
 from rarescan.io.sets import parse_variant_list
 
 LABELS = pd.DataFrame(
@@ -80,3 +81,48 @@ def test_the_match_rate_is_reported_or_the_build_is_questioned():
     for counts in MatchCounts(), MatchCounts(2, 0, 1000, 1000), MatchCounts(50, 50, 1000):
         with pytest.raises(InputError, match="another genome build"):
             check_matches("f", counts, 1000)
+
+
+def labels_of(*rows):
+    return pd.DataFrame([("1", *row) for row in rows], columns=LABELS.columns)
+
+
+@pytest.mark.parametrize(
+    ("records", "expected"),
+    [
+        ([(10, "1:10:A:G", "G", "A")], [0]),  # sorted alleles
+        ([(70, "1:10:A:G", "T", "C")], [0]),  # lifted over to the other strand
+        ([(10, "1:10:A:G", "A", "T"), (10, "1:10:A:G", "A", "G")], [1]),
+        ([(10, "1:10:A:G", "G", "A"), (10, "1:10:A:G", "G", "T")], [0]),
+        ([(10, "1:10:A:G;1:10:A:T", "A", "T")], []),  # its own allele was split off
+        ([(10, "1:3:A:G", "A", "G"), (17, "1:10:A:G", "A", "G")], [1]),
+        ([(10, ".", "G", "A"), (10, ".", "A", "G")], [1]),
+    ],
+)
+def test_an_exact_id_is_opaque(records, expected):
+    matches = parse_variant_list(["1:10:A:G"]).match(labels_of(*records))
+    assert matches.labels.tolist() == expected
+    assert not matches.swapped.any()
+
+
+def test_ids_from_before_a_liftover_match_nothing_by_position_in_any_block():
+    labels = labels_of(*[(p + 10, f"1:{p}:{r}:G", r, "G") for p, r in enumerate("ACAC" * 5, 1)])
+    absent = ["1:21:A:G", "1:22:T:A", "1:23:T:A"]  # the first fits a position by chance
+    listed = parse_variant_list([*labels["id"], *absent])
+    blocks = [listed.index.hits(labels[at : at + 5], at) for at in range(0, 20, 5)]
+    rows, indexes, figures = listed.resolve(blocks)
+    assert rows.tolist() == indexes.tolist() == list(range(20))
+    assert (figures["matched"], figures["ref_mismatches"]) == (20, 0)
+    assert listed.unmatched(rows) == absent
+
+
+def test_alleles_in_their_own_columns_must_agree():
+    index = VariantIndex.build(
+        chrom=["", "", "1"],
+        pos=[-1, -1, 20],
+        ref=["A", "G", "A"],
+        alt=["T", "A", "C"],
+        id=["rs1", "rs1", "1:20:A:C"],
+    )
+    matches = index.match(labels_of((10, "rs1", "A", "G"), (20, "1:20:A:C", "C", "A")))
+    assert (matches.rows.tolist(), matches.swapped.tolist()) == ([1, 2], [True, False])

@@ -1,14 +1,16 @@
 """What a file says its sets are, before any genotype is read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from rarescan.errors import InputError
-from rarescan.io.match_counts import MatchCounts, check_matches
-from rarescan.io.matching import Labels, Matches, VariantIndex, hash_strings
+from rarescan.io.match_counts import MatchCounts, check_build, check_matches
+from rarescan.io.matching import Hits, Labels, Matches, VariantIndex, hash_strings
 from rarescan.io.tables.arrays import as_strings
 from rarescan.io.variant_names import parse_names
 
@@ -24,6 +26,8 @@ class SetDefinitions:
 
     `variants` has `set`, `variant` as spelled, and `chrom`, `pos`, `ref` and `alt`, which are ""
     or -1 where the spelling lacks them. `category` and `weight` are there if the file has them.
+
+    `are_lists` marks lists to keep or drop: each set is one file, and need not match anything.
     """
 
     source: str
@@ -31,6 +35,7 @@ class SetDefinitions:
     intervals: pd.DataFrame
     variants: pd.DataFrame
     index: VariantIndex
+    are_lists: bool = False
 
     def match(self, labels: Labels) -> Matches:
         """Pair rows of `variants` with positions in a table of chrom, pos, id, ref and alt.
@@ -42,6 +47,33 @@ class SetDefinitions:
     def check_matches(self, counts: MatchCounts) -> dict[str, float]:
         """Refuse another genome build, given all blocks' counts. Return the figures to report."""
         return check_matches(self.source, counts, len(self.variants)) if len(self.variants) else {}
+
+    def resolve(
+        self, blocks: Sequence[Hits]
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64], dict[str, float]]:
+        """Given `index.hits` of every block, pair rows of `variants` with variant indexes.
+
+        Also returns the figures to report. A file from another genome build is refused.
+        """
+        hits = Hits.concatenate(blocks)
+        if not self.are_lists:
+            rows, indexes, _, counts = hits.best()
+            return rows, indexes, self.check_matches(counts)
+        owner = self.variants["set"].to_numpy()[hits.rows]
+        lists = [hits.take(owner == number).best() for number in range(len(self.names))]
+        for name, matches in zip(self.names, lists, strict=True):
+            check_build(name, matches.counts)
+        rows = np.concatenate([_NO_NUMBERS, *(matches.rows for matches in lists)])
+        indexes = np.concatenate([_NO_NUMBERS, *(matches.labels for matches in lists)])
+        order = np.argsort(indexes, kind="stable")
+        counts = sum((matches.counts for matches in lists), MatchCounts())
+        return rows[order], indexes[order], counts.figures(len(self.variants))
+
+    def unmatched(self, rows: NDArray[np.integer]) -> list[str]:
+        """The distinct names that are on none of these matched rows of `variants`, in order."""
+        left = np.ones(len(self.variants), bool)
+        left[rows] = False
+        return as_strings(self.variants["variant"]).filter(left).unique().to_pylist()
 
 
 def from_intervals(source: str, intervals: pd.DataFrame) -> SetDefinitions:
@@ -93,5 +125,5 @@ def _build(
     for at, (name, column) in enumerate(sites.items(), start=2):
         listed = listed.add_column(at, name, column)
     intervals = intervals[["set", "chrom", "start", "end"]].reset_index(drop=True)
-    index = VariantIndex.build(**sites, id=listed["variant"])
+    index = VariantIndex.build(**sites, id=listed["variant"], opaque=True)
     return SetDefinitions(source, names, intervals, listed.to_pandas(), index)
