@@ -21,7 +21,7 @@ Predictions = dict[str, NDArray[np.float64]]
 
 
 class NoPredictionsError(InputError):
-    """A trait has no file. Unlike a fault inside one, this names no sample, and may be recorded."""
+    """A trait has no file, or only NA in it. This names no sample, so it may be recorded."""
 
 
 def read_loco(
@@ -85,7 +85,7 @@ def _read_predictions(path: Place, sample_ids: pa.Array) -> Predictions:
         raise InputError(f"{path}: a .loco file starts with FID_IID and the samples")
     columns = _columns_of_samples(path, header[1:].cast(pa.large_string()), sample_ids)
 
-    predictions = {}
+    predictions, seen = {}, set()
     for number, words in rows:
         if len(words) != len(header):
             raise InputError(
@@ -93,10 +93,17 @@ def _read_predictions(path: Place, sample_ids: pa.Array) -> Predictions:
             )
         cells = pa.table({"prediction": words[1:]})
         row = Table(Columns(str(path), ("prediction",)), cells, np.full(len(cells), number))
-        values = np.append(row.numbers("prediction"), np.nan)
-        predictions[chromosome_key(words[0].as_py())] = values[columns]
-    if not predictions:
+        values = np.append(row.numbers("prediction"), np.nan)[columns]
+        chromosome = chromosome_key(words[0].as_py())
+        if chromosome in seen:
+            raise InputError(f"{path}, line {number}: chromosome {chromosome} is listed twice")
+        seen.add(chromosome)
+        if not np.isnan(values).all():
+            predictions[chromosome] = values
+    if not seen:
         raise InputError(f"{path}: the file has samples but no predictions")
+    if not predictions:
+        raise NoPredictionsError(f"{path}: the predictions are NA for every genotyped sample")
     if "X" in predictions:
         predictions.setdefault("Y", predictions["X"])
     return predictions

@@ -1,23 +1,31 @@
 """Traits and covariates, joined to the genotypes' samples."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from rarescan.errors import InputError
-from rarescan.io.coding import Trait, code_covariate, code_trait
-from rarescan.io.samples import ID_COLUMNS, id_columns, read_sample_list, rows_of_samples
-from rarescan.io.tables import Table, TableFile, TableSource, open_table
+from rarescan.io.coding import Covariate, Trait, code_covariate, code_sex, code_trait
+from rarescan.io.missing_codes import MissingCodes, declared_codes, far_codes
+from rarescan.io.samples import (
+    ID_COLUMNS,
+    PEDIGREE_COLUMNS,
+    SampleLists,
+    SampleTable,
+    join_samples,
+    open_sample_table,
+    read_sample_list,
+)
+from rarescan.io.tables import TableSource
 from rarescan.io.tables.arrays import as_strings
 from rarescan.io.tables.reader import name_of
-from rarescan.io.tables.table import fold
+from rarescan.io.tables.table import CellError, fold
 
 __all__ = ["Phenotypes", "Trait", "read_phenotypes"]
 
-_NOT_COVARIATES = {"", "fid", "sid", "pat", "mat", "fam_id", *map(fold, ID_COLUMNS)}
+_NOT_COVARIATES = {"", "unnamed:_0", *map(fold, ID_COLUMNS + PEDIGREE_COLUMNS)}
 
 
 @dataclass(frozen=True)
@@ -26,10 +34,15 @@ class Phenotypes:
 
     samples: NDArray[np.int64]  # ascending indexes into the genotypes' sample IDs
     traits: list[Trait]
-    failed: dict[str, str]  # trait name -> why it cannot be used
+    failed: dict[str, str]  # trait name -> why it cannot be used. It may quote a cell
     covariates: NDArray[np.float64]  # [cohort, k], no intercept; a NaN row if any is missing
     covariate_names: list[str]
     dropped: dict[str, int]  # reason -> number of samples
+    failed_causes: dict[str, str] = field(default_factory=dict)  # as `failed`, but with no cells
+    covariate_columns: list[str] = field(default_factory=list)  # the source of each covariate name
+    covariate_readings: dict[str, str] = field(default_factory=dict)  # column -> how it was read
+    males: NDArray[np.bool_] | None = None  # for every genotyped sample, in the cohort or not
+    notes: list[str] = field(default_factory=list)  # sentences with no IDs or cells
 
 
 def read_phenotypes(
@@ -40,15 +53,22 @@ def read_phenotypes(
     covar: TableSource | None = None,
     covariates: Sequence[str] = (),
     trait_type: str | None = None,
-    keep: TableSource | None = None,
-    remove: TableSource | None = None,
+    keep: SampleLists | None = None,
+    remove: SampleLists | None = None,
     minus_nine: str | None = None,
+    id_column: str | None = None,
+    missing_codes: Sequence[str] = (),
+    categorical: Sequence[str] = (),
+    sex: str | None = None,
 ) -> Phenotypes:
     """Read traits and covariates for the samples that are in both the genotypes and `pheno`.
 
     Covariates come from `covar` (all its columns, unless some are named), else from `pheno`.
+    Those in `categorical` are read as categories, and need not be named in `covariates` too.
     `trait_type` is "quantitative", "binary" or None to detect it. `minus_nine` says whether -9
     in a measurement is "missing" or a "value"; with None, such a column is refused.
+    Each of `missing_codes` is CODE or COLUMN=CODE, and the code "none" says that the rest are
+    real values. `sex` is a column of either table, or COLUMN=VALUE with the value for males.
     People who miss a covariate stay in the cohort, and are counted in `dropped`.
     """
     if trait_type not in (None, "quantitative", "binary"):
@@ -58,95 +78,171 @@ def read_phenotypes(
     if not traits:
         raise InputError("name at least one trait with --traits")
 
-    ids = as_strings(sample_ids)
-    pheno_file = open_table(pheno, header_has=ID_COLUMNS)
-    covar_file = pheno_file if covar is None else open_table(covar, header_has=ID_COLUMNS)
-    if covar is not None and not covariates:
-        covariates = [n for n in covar_file.columns.names if fold(n) not in _NOT_COVARIATES]
-        if not covariates:
-            raise InputError(f"{covar_file.columns.source}: there are no columns beside the IDs")
-    traits, covariates = _distinct(pheno_file, traits), _distinct(covar_file, covariates)
+    sex_column, _, male = (part.strip() for part in (sex or "").partition("="))
+    named = [*covariates, *categorical]
+    every_column = covar is not None and not covariates
+    pheno_table, covar_table = _read_tables(
+        pheno, covar, traits, None if every_column else named, sex_column, sample_ids, id_column
+    )
+    if every_column:
+        skipped = _NOT_COVARIATES | set(map(fold, covar_table.id_columns))
+        named = [n for n in covar_table.table.columns.names if fold(n) not in skipped] + named
+        if not named:
+            raise InputError(
+                f"{covar_table.table.columns.source}: there are no columns beside the IDs"
+            )
+    traits, covariates = _distinct(pheno_table, traits), _distinct(covar_table, named)
+    columns = [*traits, *covariates, *filter(None, [sex_column])]
+    missing = declared_codes(missing_codes, minus_nine, columns)
+    notes = list(dict.fromkeys(pheno_table.notes + covar_table.notes))
 
-    table, rows = _join(pheno_file, traits + (covariates if covar is None else []), ids)
-    samples, dropped = _choose_cohort(rows, len(table), sample_ids, keep, remove)
-    covar_table, covar_rows = (table, rows) if covar is None else _join(covar_file, covariates, ids)
-    matrix, names = _covariate_matrix(covar_table, covar_rows[samples], covariates, minus_nine)
+    rows = pheno_table.rows
+    samples, dropped = _choose_cohort(pheno_table, sample_ids, keep, remove, id_column)
+    covar_rows = covar_table.rows[samples]
+    listed = covar_table.table.take(covar_rows[covar_rows >= 0])
+    require = listed.columns.require
+    categories = {*map(require, categorical), *listed.columns.categorical}
+    coded = {
+        name: code_covariate(listed, name, missing[name], require(name) in categories)
+        for name in covariates
+    }
+    matrix = _covariate_matrix(coded, covar_rows >= 0, listed.columns.source)
     dropped["missing a covariate"] = int(np.isnan(matrix).any(axis=1).sum())
+    notes += [note for name in covariates for note in missing[name].notes(listed, name)]
 
     # A trait's coding is judged before --keep and --remove, which could hide one of its codes.
     genotyped = np.flatnonzero(rows >= 0)
-    table, cohort = table.take(rows[genotyped]), np.searchsorted(genotyped, samples)
-    usable, failed = [], {}
+    table, cohort = pheno_table.table.take(rows[genotyped]), np.searchsorted(genotyped, samples)
+    usable, failed, causes = [], {}, {}
     for name in traits:
         try:
-            trait = code_trait(table, name, trait_type, minus_nine)
+            trait = code_trait(table, name, trait_type, missing[name])
             trait = replace(trait, values=trait.values[cohort])
             _check_trait(trait, table.columns.source, covariates)
-            usable.append(trait)
         except InputError as error:
             failed[name] = str(error)
+            causes[name] = error.cause if isinstance(error, CellError) else str(error)
+        else:
+            usable.append(trait)
+            notes += missing[name].notes(table, name)
+            if not missing[name].rest_are_real and far_codes(trait.values):
+                notes.append(f"{name} has values that look like codes for missing, read as real.")
     if not usable:
         raise InputError("\n".join(failed.values()))
-    dropped = {reason: count for reason, count in dropped.items() if count}
-    return Phenotypes(samples, usable, failed, matrix, names, dropped)
+
+    males = None
+    if sex_column:
+        holder = pheno_table if pheno_table.table.columns.find(sex_column) else covar_table
+        males, unknown = _males(holder, sex_column, male, missing[sex_column])
+        if count := unknown[samples].sum():
+            notes.append(f"--sex gives no sex for {count:,} of the cohort, who count as not male.")
+    return Phenotypes(
+        samples,
+        usable,
+        failed,
+        matrix,
+        covariate_names=[label for each in coded.values() for label in each.names],
+        dropped={reason: count for reason, count in dropped.items() if count},
+        failed_causes=causes,
+        covariate_columns=[name for name, each in coded.items() for _ in each.names],
+        covariate_readings={name: each.reading for name, each in coded.items()},
+        males=males,
+        notes=notes,
+    )
 
 
-def _distinct(file: TableFile, names: Sequence[str]) -> list[str]:
+def _read_tables(
+    pheno: TableSource,
+    covar: TableSource | None,
+    traits: Sequence[str],
+    covariates: list[str] | None,
+    sex_column: str,
+    sample_ids: Sequence[str],
+    id_column: str | None,
+) -> tuple[SampleTable, SampleTable]:
+    """The tables that hold the traits and the covariates (None for all). They may be the same."""
+    pheno_file = open_sample_table(pheno, id_column, traits)
+    covar_file = pheno_file
+    if covar is not None:
+        covar_file = open_sample_table(covar, id_column, covariates or ())
+    for name in filter(None, [id_column, sex_column]):
+        covar_file.columns.find(name) or pheno_file.columns.require(name)
+    pheno_names = list(traits)
+    if sex_column and pheno_file.columns.find(sex_column):
+        pheno_names.append(sex_column)
+    elif sex_column and covariates is not None:
+        covariates = [*covariates, sex_column]
+
+    ids = as_strings(sample_ids)
+    if covar is None:
+        both = join_samples(pheno_file, pheno_names + (covariates or []), ids, id_column)
+        return both, both
+    return (
+        join_samples(pheno_file, pheno_names, ids, id_column),
+        join_samples(covar_file, covariates, ids, id_column),
+    )
+
+
+def _distinct(joined: SampleTable, names: Sequence[str]) -> list[str]:
     """The names as asked for, one per column."""
+    columns = joined.table.columns
     by_column: dict[str, str] = {}
     for name in names:
-        column = file.columns.require(name)
-        if column in id_columns(file.columns):
-            raise InputError(f"{file.columns.source}: column {column!r} holds the sample IDs")
+        column = columns.require(name)
+        if column in joined.id_columns:
+            raise InputError(f"{columns.source}: column {column!r} holds the sample IDs")
         by_column.setdefault(column, name)
     return list(by_column.values())
 
 
-def _join(file: TableFile, names: list[str], ids: pa.Array) -> tuple[Table, NDArray[np.int64]]:
-    table = file.read(id_columns(file.columns) + names)
-    return table, rows_of_samples(table, ids)
-
-
 def _choose_cohort(
-    rows: NDArray[np.int64],
-    n_rows: int,
+    pheno: SampleTable,
     sample_ids: Sequence[str],
-    keep: TableSource | None,
-    remove: TableSource | None,
+    keep: SampleLists | None,
+    remove: SampleLists | None,
+    id_column: str | None,
 ) -> tuple[NDArray[np.int64], dict[str, int]]:
-    samples = np.flatnonzero(rows >= 0)
+    samples = np.flatnonzero(pheno.rows >= 0)
     dropped = {
-        "not in the phenotype file": len(rows) - len(samples),
-        "not in the genotypes": n_rows - len(samples),
+        "not in the phenotype file": len(pheno.rows) - len(samples),
+        "not in the genotypes": len(pheno.table) - len(samples),
     }
-    for path, reason, invert in (keep, "not in --keep", False), (remove, "in --remove", True):
-        if path is not None:
-            stays = np.isin(samples, read_sample_list(path, sample_ids), invert=invert)
+    for given, reason, invert in (keep, "not in --keep", False), (remove, "in --remove", True):
+        lists = given if isinstance(given, tuple) else () if given is None else (given,)
+        if lists:
+            stays = np.isin(samples, read_sample_list(lists, sample_ids, id_column), invert=invert)
             if not stays.any():
-                raise InputError(f"{name_of(path)}: no sample is left, as all are {reason}")
+                names = ", ".join(map(name_of, lists))
+                raise InputError(f"{names}: no sample is left, as all are {reason}")
             samples, dropped[reason] = samples[stays], int((~stays).sum())
     return samples, dropped
 
 
 def _covariate_matrix(
-    table: Table, rows: NDArray[np.int64], covariates: list[str], minus_nine: str | None
-) -> tuple[NDArray[np.float64], list[str]]:
-    listed = table.take(rows[rows >= 0])
-    parts, names = [np.empty((len(listed), 0))], []
-    for name in covariates:
-        values, labels = code_covariate(listed, name, minus_nine)
-        if np.isnan(values).all():
-            place = f"{table.columns.source}, column {name!r}"
-            raise InputError(f"{place}: no sample of the cohort has a value")
-        parts.append(values)
-        names += labels
-    matrix = np.full((len(rows), len(names)), np.nan)
-    matrix[rows >= 0] = np.hstack(parts)
+    coded: dict[str, Covariate], listed: NDArray[np.bool_], source: str
+) -> NDArray[np.float64]:
+    """The covariates side by side, for a cohort of which those `listed` are in their table."""
+    for name, covariate in coded.items():
+        if np.isnan(covariate.values).all():
+            raise InputError(f"{source}, column {name!r}: no sample of the cohort has a value")
+    values = np.hstack([np.empty((listed.sum(), 0)), *(each.values for each in coded.values())])
+    matrix = np.full((len(listed), values.shape[1]), np.nan)
+    matrix[listed] = values
     incomplete = np.isnan(matrix).any(axis=1)
     if incomplete.all():
-        raise InputError(f"{table.columns.source}: every sample misses at least one covariate")
+        raise InputError(f"{source}: every sample misses at least one covariate")
     matrix[incomplete] = np.nan
-    return matrix, names
+    return matrix
+
+
+def _males(
+    joined: SampleTable, column: str, male: str, missing: MissingCodes
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Which genotyped samples are male, and which have no known sex."""
+    listed = joined.rows >= 0
+    sexes = np.full(len(listed), np.nan)
+    sexes[listed] = code_sex(joined.table.take(joined.rows[listed]), column, male, missing)
+    return sexes == 1, np.isnan(sexes)
 
 
 def _check_trait(trait: Trait, source: str, covariates: list[str]) -> None:

@@ -1,7 +1,8 @@
 """Joins sample IDs in users' files to those of the genotypes. IDs are text: 007 is not 7."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -10,14 +11,28 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rarescan.errors import InputError
-from rarescan.io.tables import Table
+from rarescan.io.tables import Table, TableFile, open_table
 from rarescan.io.tables.arrays import as_strings
 from rarescan.io.tables.header import SEPARATORS, split_line
 from rarescan.io.tables.reader import TableSource, name_of
-from rarescan.io.tables.table import Columns, fold
+from rarescan.io.tables.table import fold
 from rarescan.io.tables.text import read_lines
 
 ID_COLUMNS = ("IID", "IND_ID", "sample_id", "sample", "id", "eid")
+FAMILY_COLUMNS = ("FID", "FAM_ID", "family_id")
+PEDIGREE_COLUMNS = (
+    *FAMILY_COLUMNS,
+    "SID",
+    "PAT",
+    "MAT",
+    "PATID",
+    "MATID",
+    "FATID",
+    "FAT_ID",
+    "MOT_ID",
+)
+
+SampleLists: TypeAlias = TableSource | tuple[TableSource, ...]
 
 _IDS_SHOWN = 3
 _CAUSES: dict[str, Callable[[str], str]] = {
@@ -29,39 +44,145 @@ _CAUSES: dict[str, Callable[[str], str]] = {
 }
 
 
+class SampleTable(NamedTuple):
+    """A table that is joined to the genotypes' samples."""
+
+    table: Table
+    rows: NDArray[np.int64]  # each sample's row, or -1
+    id_columns: list[str]
+    notes: list[str]  # how the IDs were matched, if not plainly. They name no sample
+
+
 def positions_in(names: pa.Array, among: pa.Array) -> NDArray[np.int64]:
     """Where each name is among the others, or -1."""
     return np.asarray(pc.index_in(names, among).fill_null(-1), np.int64)
 
 
-def id_columns(columns: Columns) -> list[str]:
-    """The columns that may hold the IDs. `IID` settles it."""
-    first = columns.require(*ID_COLUMNS)
-    found = [name for choice in ID_COLUMNS if (name := columns.find(choice))]
-    return [first] if fold(first) == "iid" else found
+def open_sample_table(
+    source: TableSource, id_column: str | None, names: Sequence[str]
+) -> TableFile:
+    """Read a table's header, which an ID column marks, or failing that one of the `names`."""
+    id_names = _id_names(id_column)
+    file = open_table(source, header_has=id_names)
+    return file if file.columns.find(*id_names) else open_table(source, header_has=names)
 
 
-def rows_of_samples(table: Table, sample_ids: pa.Array) -> NDArray[np.int64]:
-    """Each sample's row in the table, or -1."""
-    ids = {name: table.text(name, missing=[""]) for name in id_columns(table.columns)}
-    rows = {name: positions_in(sample_ids, text) for name, text in ids.items()}
-    shared = [name for name in ids if (rows[name] >= 0).any()]
-    if not shared:
-        raise no_overlap(table.columns.source, next(iter(ids.values())).drop_null(), sample_ids)
-    column = shared[0]
-    for other in shared[1:]:
-        if not np.array_equal(rows[other], rows[column]):
+def join_samples(
+    file: TableFile, names: Sequence[str] | None, sample_ids: pa.Array, id_column: str | None
+) -> SampleTable:
+    """Read the named columns, or all, and find each sample's row.
+
+    The IDs are in `id_column` or IID. Else they are in whichever column of a usual name holds
+    the genotypes' IDs, and else in the one other column that does.
+    """
+    source, find = file.columns.source, file.columns.find
+    certain = find(*filter(None, [id_column, "IID"]))
+    usual = [certain] if certain else list(filter(None, map(find, ID_COLUMNS)))
+    family = find(*FAMILY_COLUMNS)
+
+    def join(candidates: list[str], least_share: float) -> tuple[Table, dict[str, _Match]]:
+        table = file.read(None if names is None else [*candidates, *names, *filter(None, [family])])
+        least = max(1, least_share * min(len(table), len(sample_ids)))
+        matches = {name: _match(table, name, family, sample_ids) for name in candidates}
+        return table, {name: m for name, m in matches.items() if (m.rows >= 0).sum() >= least}
+
+    table, matches = join(usual, 0) if usual else (None, {})
+    if not matches and not certain:
+        others = _columns_with_ids(file, [*(names or ()), *PEDIGREE_COLUMNS], family, sample_ids)
+        if others:  # a count or an age may equal some IDs by chance, but not half of them
+            guessed, matches = join(others, 0.5)
+            table = guessed if matches else table
+    if table is None:
+        raise InputError(
+            f"{source}: no column holds the genotypes' sample IDs, such as "
+            f"{', '.join(sample_ids[:_IDS_SHOWN].to_pylist())}. Name it with --id-column. "
+            f"The columns are {file.columns.listed}"
+        )
+    if not matches:
+        raise no_overlap(source, table.text(usual[0], missing=[""]).drop_null(), sample_ids)
+
+    (column, match), *rivals = matches.items()
+    for other, rival in rivals:
+        if not np.array_equal(rival.rows, match.rows):
             raise InputError(
-                f"{table.columns.source}: both {column!r} and {other!r} hold IDs of the "
-                "genotypes, in different rows. Name the right one IID"
+                f"{source}: both {column!r} and {other!r} hold IDs of the genotypes, "
+                "in different rows. Name the right one with --id-column"
             )
+    _check_one_row_each(table, column, family, match, sample_ids)
+    notes = [f"{source}: the sample IDs were taken from column {column!r}."] * (column not in usual)
+    if match.joined.any():
+        notes.append(f"{source}: {match.joined.sum():,} sample IDs were matched as FID_IID.")
+    return SampleTable(table, match.rows, [*usual, *matches], notes)
 
-    first_rows = positions_in(ids[column], ids[column])
-    repeats = np.flatnonzero((first_rows != np.arange(len(table))) & ids[column].is_valid())
-    if len(repeats):
-        earlier = table.lines[first_rows[repeats[0]]]
-        table.fail(repeats[0], column, f"is a duplicate of the ID on line {earlier}")
-    return rows[column]
+
+class _Match(NamedTuple):
+    rows: NDArray[np.int64]  # each sample's row, or -1
+    joined: NDArray[np.bool_]  # the samples that were found as FID_IID
+
+
+def _id_names(id_column: str | None) -> tuple[str, ...]:
+    return ID_COLUMNS if id_column is None else (id_column, *ID_COLUMNS)
+
+
+def _join_ids(families: pa.Array | str, ids: pa.Array) -> pa.Array:
+    first = pa.scalar(families, ids.type) if isinstance(families, str) else families
+    return pc.binary_join_element_wise(first, ids, pa.scalar("_", ids.type))
+
+
+def _match(table: Table, column: str, family: str | None, sample_ids: pa.Array) -> _Match:
+    """By the ID alone, and else as FID_IID. With no FID, PLINK writes the IID twice, or 0."""
+    ids = table.text(column, missing=[""])
+    rows = positions_in(sample_ids, ids)
+    absent = rows < 0
+    if pc.match_substring(sample_ids.filter(absent), "_").true_count:
+        for families in [table.text(family)] if family else [ids, "0"]:
+            left = rows < 0
+            rows[left] = positions_in(sample_ids.filter(left), _join_ids(families, ids))
+    return _Match(rows, absent & (rows >= 0))
+
+
+def _columns_with_ids(
+    file: TableFile, skipped: Collection[str], family: str | None, sample_ids: pa.Array
+) -> list[str]:
+    """The columns that hold IDs of the genotypes, each about once, in the first rows with any."""
+    folded = [fold(name) for name in file.columns.names]
+    names = [
+        name
+        for name, key in zip(file.columns.names, folded, strict=True)
+        if key not in map(fold, skipped) and folded.count(key) == 1
+    ]
+    for chunk in file.chunks():
+        found = []
+        for name in names:
+            text = chunk.text(name, missing=[""]).drop_null()
+            row_numbers = (
+                fold(name) in ("", "unnamed:_0") and pc.all(pc.utf8_is_digit(text)).as_py()
+            )
+            repeated = not family and 2 * len(text.unique()) <= len(text)
+            if not (row_numbers or repeated):
+                found += [name] * bool((_match(chunk, name, family, sample_ids).rows >= 0).any())
+        if found:
+            return found
+    return []
+
+
+def _check_one_row_each(
+    table: Table, column: str, family: str | None, match: _Match, sample_ids: pa.Array
+) -> None:
+    """An IID may recur in another family, unless the genotypes name a sample by that IID alone."""
+    ids = table.text(column, missing=[""])
+    if match.joined.any():
+        claims = np.bincount(match.rows[match.rows >= 0], minlength=len(table))
+        table.refuse(claims > 1, column, "fits two samples of the genotypes, as IID and as FID_IID")
+    if pc.count_distinct(ids).as_py() + ids.null_count == len(ids):
+        return
+    if family:
+        ids = pc.if_else(pc.is_in(ids, sample_ids), ids, _join_ids(table.text(family), ids))
+    first_rows = positions_in(ids, ids)
+    for row in np.flatnonzero((first_rows != np.arange(len(table))) & ids.is_valid())[:1]:
+        earlier = f"{table.columns.row_noun} {table.lines[first_rows[row]]}"
+        advice = ". To tell families apart, the genotypes' IDs must be FID_IID" * bool(family)
+        table.fail(row, column, f"is a duplicate of the ID on {earlier}{advice}")
 
 
 def no_overlap(source: str, ids: pa.Array, sample_ids: pa.Array) -> InputError:
@@ -77,33 +198,50 @@ def no_overlap(source: str, ids: pa.Array, sample_ids: pa.Array) -> InputError:
     return InputError(message)
 
 
-def read_sample_list(path: TableSource, sample_ids: Sequence[str]) -> NDArray[np.int64]:
-    """Ascending indexes of the samples that a --keep or --remove file lists.
+def read_sample_list(
+    sources: SampleLists, sample_ids: Sequence[str], id_column: str | None = None
+) -> NDArray[np.int64]:
+    """Ascending indexes of the samples that any of these --keep or --remove files lists.
 
-    The file has one ID a line, or PLINK's FID and IID first, or a header with an ID column.
+    A file has one ID a line, or PLINK's FID and IID first, or a header with an ID column.
     One that lists IDs, but none of the genotypes', is an error.
     """
-    if isinstance(path, pd.DataFrame):
-        lines = path.to_csv(sep="\t", index=False).splitlines()
+    ours, known = as_strings(sample_ids), set(sample_ids)
+    chosen = np.zeros(len(ours), bool)
+    for source in sources if isinstance(sources, tuple) else (sources,):
+        listed = as_strings(list(_listed_ids(source, known, id_column)))
+        found = positions_in(ours, listed) >= 0
+        if len(listed) and not found.any():
+            raise no_overlap(name_of(source), listed, ours)
+        chosen |= found
+    return np.flatnonzero(chosen)
+
+
+def _listed_ids(source: TableSource, known: set[str], id_column: str | None) -> Iterator[str]:
+    """Each line's ID, as FID_IID if that is how the genotypes spell it."""
+    if isinstance(source, pd.DataFrame):
+        named_index = any(name and name not in source.columns for name in source.index.names)
+        lines = source.to_csv(sep="\t", index=named_index).splitlines()
     else:
-        lines = [line.strip(" ") for block in read_lines(path) for line in block.text.to_pylist()]
-    known = set(sample_ids)
-    listed = []
-    column = None
+        lines = [line.strip(" ") for block in read_lines(source) for line in block.text.to_pylist()]
+    id_names = [fold(name) for name in _id_names(id_column)]
+    family_names = [fold(name) for name in FAMILY_COLUMNS]
+    column, family = 1, [0]
     for line in lines:
         if line in known:  # an ID may hold spaces
-            listed.append(line)
+            yield line
             continue
         cells = split_line(line, next((mark for mark in SEPARATORS if mark in line), " "))
         names = [fold(cell) for cell in cells]
-        header = [names.index(name) for name in map(fold, ID_COLUMNS) if name in names]
+        header = [names.index(name) for name in id_names if name in names]
         if header and known.isdisjoint(cells):
-            column = header[0]
+            column, family = header[0], [names.index(n) for n in family_names if n in names]
         elif not line.startswith("#"):
-            default = 1 if len(cells) > 1 and cells[1] else 0
-            listed.append(cells[column if column is not None and column < len(cells) else default])
-    ours = as_strings(sample_ids)
-    found = np.flatnonzero(positions_in(ours, as_strings(listed)) >= 0)
-    if listed and not len(found):
-        raise no_overlap(name_of(path), as_strings(listed), ours)
-    return found
+            alone = column >= len(cells) or not any(cells[1:])
+            iid = cells[0 if alone else column]
+            families = [iid, "0"] if alone or not family else cells[family[0] :][:1]
+            spellings = [iid, *(f"{fid}_{iid}" for fid in families)]
+            found = [name for name in spellings if name in known]
+            if len(found) > 1 and not alone and family:
+                raise InputError(f"{name_of(source)}: {line!r} fits both {' and '.join(found)}")
+            yield found[0] if found else iid

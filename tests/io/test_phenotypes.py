@@ -50,15 +50,15 @@ def test_the_id_column_is_chosen_or_refused(write):
     assert values("sample id y\n1 a 1.5\n2 b 2.5\n3 c 3\n").tolist() == [1.5, 2.5, 3]
     with pytest.raises(InputError, match="both 'sample' and 'id'"):
         values("sample id y\nb a 1.5\na b 2.5\n")
-    with pytest.raises(InputError, match=r"no column 'IID' or .* The columns are name, y"):
-        values("name y\na 1\nb 2\n")
+    with pytest.raises(InputError, match=r"no column holds .*--id-column.* are name, y"):
+        values("name y\nx 1\nz 2\n")
     with pytest.raises(InputError, match=r"line 4, column 'IID': 'a' is a duplicate .* line 2"):
         values("IID y\na 1\nb 2\na 3\n")
 
 
 @pytest.mark.parametrize(
     ("genotyped", "cause"),
-    [("0_12", "prefix 0_"), ("f1_12", "FID_IID"), ("0012", "leading zeros"), ("12.0", "numbers")],
+    [("0_12", "prefix 0_"), ("f9_12", "FID_IID"), ("0012", "leading zeros"), ("12.0", "numbers")],
 )
 def test_no_overlap_shows_both_sides_and_the_cause(write, genotyped, cause):
     with pytest.raises(InputError, match=f"has 12, 13; the genotypes have {genotyped}.*{cause}"):

@@ -96,7 +96,7 @@ def _candidates(lines: list[str], wanted: set[str]) -> Iterator[tuple[tuple[bool
             fits = 2 * sum(len(row) == len(cells) for row in below) >= len(below)
             if not below:
                 fits = at == 0
-            if wanted:
+            if names_wanted(cells):
                 # A title may use a wanted word too, but then the real header comes next.
                 is_title = bool(below) and names_wanted(below[0]) and not _has_number(below[0])
             else:

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import TypeAlias
 
 import numpy as np
@@ -40,7 +41,9 @@ def open_table(source: TableSource, *, header_has: Collection[str] = ()) -> "Tab
         named_index = any(name and name not in source.columns for name in source.index.names)
         frame = source.reset_index() if named_index else source
         names = tuple(str(name).strip().lstrip("#") for name in frame.columns)
-        return TableFile(Columns(name_of(source), names, row_noun="row"), frame, 0)
+        categorical = frozenset(compress(names, frame.dtypes == "category"))
+        columns = Columns(name_of(source), names, row_noun="row", categorical=categorical)
+        return TableFile(columns, frame, 0)
     header = find_header(source, header_has)
     return TableFile(header.columns, source, header.line)
 

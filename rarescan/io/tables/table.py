@@ -23,6 +23,12 @@ _WHOLE_OR_THOUSANDS_POINT = r"^[-+]?(\d{1,3}|[1-9]\d{0,2}\.\d{3})$"
 _COLUMNS_LISTED = 12
 
 
+class CellError(InputError):
+    """The message quotes a cell. `cause` does not, so it may go into files that are shared."""
+
+    cause = ""
+
+
 def fold(name: str) -> str:
     """The spelling that a column's names share: `#Sample ID` is `sample_id`."""
     return "_".join(name.lstrip("# ").strip('"').casefold().split())
@@ -37,6 +43,7 @@ class Columns:
     separator: str = "\t"
     decimal_comma: bool = False  # the first rows show one beyond doubt
     row_noun: str = "line"  # what the numbers of rows count, for messages
+    categorical: frozenset[str] = frozenset()  # the columns that a DataFrame types as categories
 
     def find(self, *choices: str) -> str | None:
         """The table's own spelling of the first choice that it has, in any letter case."""
@@ -56,6 +63,10 @@ class Columns:
             raise unknown_column(self.source, choices, self.names)
         return name
 
+    @property
+    def listed(self) -> str:
+        return _listed(self.names)
+
     @cached_property
     def _spellings(self) -> dict[str, list[str]]:
         spellings: dict[str, list[str]] = {}
@@ -67,11 +78,15 @@ class Columns:
 def unknown_column(source: str, choices: Collection[str], names: Collection[str]) -> InputError:
     spelling = {fold(name): name for name in names if name}
     close = difflib.get_close_matches(fold(next(iter(choices))), spelling, n=1)
-    listed = ", ".join(name[:40] for name in list(spelling.values())[:_COLUMNS_LISTED])
-    more = f" and {len(spelling) - _COLUMNS_LISTED} more" * (len(spelling) > _COLUMNS_LISTED)
     hint = f" Did you mean {spelling[close[0]]!r}?" if close else ""
     asked = " or ".join(map(repr, choices))
-    return InputError(f"{source}: no column {asked}. The columns are {listed}{more}.{hint}")
+    return InputError(f"{source}: no column {asked}. The columns are {_listed(names)}.{hint}")
+
+
+def _listed(names: Collection[str]) -> str:
+    shown = [name[:40] for name in names if name]
+    more = f" and {len(shown) - _COLUMNS_LISTED} more" * (len(shown) > _COLUMNS_LISTED)
+    return ", ".join(shown[:_COLUMNS_LISTED]) + more
 
 
 @dataclass(frozen=True)
@@ -93,11 +108,13 @@ class Table:
         cells = pa.concat_tables([part.cells for part in parts])
         return Table(parts[0].columns, cells, np.concatenate([part.lines for part in parts]))
 
-    def fail(self, row: int, column: str, problem: str) -> NoReturn:
-        """Raise an error that quotes a cell and says where it is."""
+    def fail(self, row: int, column: str, problem: str, advice: str = "") -> NoReturn:
+        """Raise an error that quotes a cell and says where it is. Only `advice` may quote more."""
         cell = self.take(np.array([row])).text(column)[0].as_py()
         place = f"{self.columns.source}, {self.columns.row_noun} {self.lines[row]}"
-        raise InputError(f"{place}, column {column!r}: {cell[:60]!r} {problem}")
+        error = CellError(f"{place}, column {column!r}: {cell[:60]!r} {problem}{advice}")
+        error.cause = f"{self.columns.source}, column {column!r}: a cell {problem}"
+        raise error
 
     def refuse(self, wrong: pa.Array | NDArray[np.bool_], column: str, problem: str) -> None:
         """Fail at the first row that is wrong, if there is one."""
