@@ -1,5 +1,6 @@
 """Reads columns of chromosomes' and variants' names, however they are spelled."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,20 @@ from rarescan.io.tables.arrays import as_strings
 from rarescan.scanner.genome import chromosome_key
 
 _NAME = (
-    r"^(?P<chrom>[^:]+?)[:_-](?P<pos>\d{1,12})"
-    r"[:_-](?P<ref>[ACGTNacgtn]+|-)[:_/>-](?P<alt>[ACGTNacgtn]+|-|\*|<[^>]+>)(?:[:_].*)?$"
+    r"^(?P<chrom>[^:]+?)[:_-](?:g\.)?(?P<pos>\d{1,12})"
+    r"[:_-]?(?P<ref>[ACGTNacgtn]+|-)[:_/>-](?P<alt>[ACGTNacgtn]+|-|\*|<[^>]+>)(?:[:_].*)?$"
 )
 _PLAIN_NAME = r"^[^:_-]+:\d{1,12}:[ACGTN]+:[ACGTN]+$"
 _POSITION_NAME = r"^(?P<chrom>[^:]+):(?P<pos>\d{1,12})$"
+_FLOAT = re.compile(r"\d+([.,]0+|([.,]\d+)?[eE]\+0?\d)")  # as saved from a column of numbers
 VARIANT_LIKE = rf"{_NAME}|^[^:]+:\d+$|^rs\d+"
 
 
 def _key(chrom: str) -> str:
-    return chromosome_key(chrom.strip().removesuffix(".0"))  # as saved from a column of floats
+    chrom = chrom.strip()
+    if _FLOAT.fullmatch(chrom) and (number := float(chrom.replace(",", "."))).is_integer():
+        chrom = str(int(number))
+    return chromosome_key(chrom)
 
 
 def chromosome_keys(names: object) -> pa.Array:

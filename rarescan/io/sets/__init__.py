@@ -2,6 +2,14 @@
 
 from rarescan.io.match_counts import MatchCounts
 from rarescan.io.sets.definitions import SetDefinitions
-from rarescan.io.sets.read import parse_variant_list, read_genes, read_sets
+from rarescan.io.sets.lists import parse_variant_list, read_variant_list
+from rarescan.io.sets.read import read_genes, read_sets
 
-__all__ = ["MatchCounts", "SetDefinitions", "parse_variant_list", "read_genes", "read_sets"]
+__all__ = [
+    "MatchCounts",
+    "SetDefinitions",
+    "parse_variant_list",
+    "read_genes",
+    "read_sets",
+    "read_variant_list",
+]

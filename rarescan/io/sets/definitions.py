@@ -1,16 +1,19 @@
 """What a file says its sets are, before any genotype is read."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rarescan.errors import InputError
 from rarescan.io.match_counts import MatchCounts, check_build, check_matches
 from rarescan.io.matching import Hits, Labels, Matches, VariantIndex, hash_strings
+from rarescan.io.sets.words import SPREADSHEET_ERROR
 from rarescan.io.tables.arrays import as_strings
 from rarescan.io.variant_names import parse_names
 
@@ -36,6 +39,7 @@ class SetDefinitions:
     variants: pd.DataFrame
     index: VariantIndex
     are_lists: bool = False
+    layout: str = ""  # what the file was read as, for messages
 
     def match(self, labels: Labels) -> Matches:
         """Pair rows of `variants` with positions in a table of chrom, pos, id, ref and alt.
@@ -46,7 +50,17 @@ class SetDefinitions:
 
     def check_matches(self, counts: MatchCounts) -> dict[str, float]:
         """Refuse another genome build, given all blocks' counts. Return the figures to report."""
-        return check_matches(self.source, counts, len(self.variants)) if len(self.variants) else {}
+        if not len(self.variants):
+            return {}
+        doubt, unplaced = "", self.index.written_position < 0
+        if self.layout and 2 * unplaced.sum() > len(unplaced):
+            row = self.variants.iloc[unplaced.argmax()]
+            doubt = (
+                f"It was read as {self.layout}, with {row['variant'][:60]!r} as the ID of a "
+                f"variant in {self.names[row['set']][:60]!r}. Either the file is in no known "
+                "layout, or the genotypes have other IDs"
+            )
+        return check_matches(self.source, counts, len(self.variants), doubt)
 
     def resolve(
         self, blocks: Sequence[Hits]
@@ -73,7 +87,11 @@ class SetDefinitions:
         """The distinct names that are on none of these matched rows of `variants`, in order."""
         left = np.ones(len(self.variants), bool)
         left[rows] = False
-        return as_strings(self.variants["variant"]).filter(left).unique().to_pylist()
+        names = as_strings(self.variants["variant"])
+        missed = names.filter(left).unique()
+        # A record's ID may be on several rows, one for each ALT allele.
+        also_found = names.filter(~left & np.asarray(pc.is_in(names, missed)))
+        return missed.filter(pc.invert(pc.is_in(missed, also_found))).to_pylist()
 
 
 def from_intervals(source: str, intervals: pd.DataFrame) -> SetDefinitions:
@@ -90,12 +108,16 @@ def from_intervals(source: str, intervals: pd.DataFrame) -> SetDefinitions:
     )
 
 
-def from_variants(source: str, listed: pa.Table) -> SetDefinitions:
-    """Build from a table of `set` (its name), `variant`, and maybe `category` and `weight`."""
-    sets = listed["set"].dictionary_encode().combine_chunks()
-    listed = listed.set_column(0, "set", sets.indices.cast(pa.int64()))
+def from_variants(source: str, listed: pa.Table, names: list[str] | None = None) -> SetDefinitions:
+    """Build from a table of `set`, `variant`, and maybe `category`, `weight` and `site`.
+
+    `set` is a name, or an index into `names`. `site` spells a position that `variant` may not.
+    """
+    if names is None:
+        sets = listed["set"].dictionary_encode().combine_chunks()
+        listed = listed.set_column(0, "set", sets.indices.cast(pa.int64()))
+        names = sets.dictionary.to_pylist()
     listed = listed.set_column(1, "variant", as_strings(listed["variant"]))
-    names = sets.dictionary.to_pylist()
     columns = {"set": _NO_NUMBERS, "chrom": np.array([], object), "start": _NO_NUMBERS}
     intervals = pd.DataFrame({**columns, "end": _NO_NUMBERS})
     return _build(source, names, intervals, _drop_repeats(source, names, listed))
@@ -121,9 +143,15 @@ def _drop_repeats(source: str, names: list[str], listed: pa.Table) -> pa.Table:
 def _build(
     source: str, names: list[str], intervals: pd.DataFrame, listed: pa.Table
 ) -> SetDefinitions:
-    sites = parse_names(listed["variant"])
+    if lost := next(filter(re.compile(SPREADSHEET_ERROR).match, names), None):
+        raise InputError(f"{source}: a set's name is {lost!r}, which is a spreadsheet's error")
+    spelled, opaque = listed["variant"], True
+    if "site" in listed.column_names:
+        spelled, listed = listed["site"], listed.drop_columns("site")
+        opaque = spelled.equals(listed["variant"])
+    sites = parse_names(spelled)
     for at, (name, column) in enumerate(sites.items(), start=2):
         listed = listed.add_column(at, name, column)
     intervals = intervals[["set", "chrom", "start", "end"]].reset_index(drop=True)
-    index = VariantIndex.build(**sites, id=listed["variant"], opaque=True)
+    index = VariantIndex.build(**sites, id=listed["variant"], opaque=opaque)
     return SetDefinitions(source, names, intervals, listed.to_pandas(), index)

@@ -1,5 +1,6 @@
 """Layouts that give intervals. Each reader returns `set`, `chrom`, `start` and `end`, 1-based."""
 
+import re
 from collections.abc import Iterator
 from urllib.parse import unquote
 
@@ -9,12 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rarescan.errors import InputError
-from rarescan.io.sets.layout import SetFile
+from rarescan.io.sets.layout import SetFile, strand_column
 from rarescan.io.sets.words import Words
 from rarescan.io.tables import Table
-from rarescan.io.tables.table import Columns
+from rarescan.io.tables.arrays import first_true
+from rarescan.io.tables.table import MISSING, Columns
+from rarescan.io.tables.text import Lines
 from rarescan.io.variant_names import chromosome_keys
 from rarescan.scanner.genome import chromosome_order
+
+_CHROMOSOME_END = str(2**31 - 1)
 
 
 def read_bed(file: SetFile) -> pd.DataFrame:
@@ -33,30 +38,39 @@ def read_bed(file: SetFile) -> pd.DataFrame:
 
 
 def read_refflat(file: SetFile) -> pd.DataFrame:
-    # UCSC's refGene table has the same places, but starts with a bin and names the gene later.
-    cells = file.sample[0].split()
-    name = 12 if len(cells) == 16 and cells[0].isdecimal() else 0
-    tables = (
-        words.table(file.layout.value, set=name, chrom=2, start=4, end=5, exon_ends=10)
-        for words in _cells(file, 11)
-    )
-    return pd.concat(
-        intervals_of(table, zero_based=True).assign(set=table.text("set").to_pandas())
-        for table in tables
-    )
+    """UCSC's gene tables, of which six columns are enough, as for rvtests."""
+    cells = file.sample[0].replace('"', "").split()
+    at = strand_column(re.split(f"[{file.separators}]+", " ".join(cells))) or 3
+    # refGene starts with a bin and genePredExt does not. Both name the gene after the exons.
+    name = at + 9 if len(cells) == at + 13 and (at == 2 or cells[0].isdecimal()) else 0
+    parts = []
+    for words in _cells(file, at + 3):
+        places = {"chrom": at - 1, "strand": at, "start": at + 1, "end": at + 2}
+        table = words.table(file.layout.value, set=name, **places)
+        table.refuse(
+            pc.invert(pc.is_in(table.text("strand"), pa.array(["+", "-"]))),
+            "strand",
+            "is not + or -",
+        )
+        parts.append(intervals_of(table, zero_based=True).assign(set=table.text("set").to_pandas()))
+    return pd.concat(parts)
 
 
 def read_ranges(file: SetFile) -> pd.DataFrame:
+    """As in rvtests, `1:100-` runs to the chromosome's end and later columns are remarks."""
     parts = []
     for lines in file.blocks():
-        words = Words.split(file.path, lines, file.separators)
+        text = pc.replace_substring_regex(lines.text, r"^(\S+\s+\S+:\S*[\d-])\s[^:]*$", r"\1")
+        words = Words.split(file.path, Lines(text, lines.numbers), file.separators)
         words.refuse(words.widths < 2, f"too few values for {file.layout.value}")
         listed = words.tails(1, "range")
-        pattern = r"^(?P<chrom>[^:]+):(?P<start>\d+)(?:-(?P<end>\d+))?$"
+        pattern = r"^(?P<chrom>[^:]+):(?P<start>\d+)-(?P<end>\d*)$"
         found = pc.extract_regex(listed.text("range"), pattern)
-        listed.refuse(found.is_null(), "range", "is not of the form chr:beg-end")
+        problem = "is not of the form chr:beg-end, or chr:beg- for the rest of a chromosome"
+        listed.refuse(found.is_null(), "range", problem)
         chrom, start, end = found.flatten()
-        cells = {"chrom": chrom, "start": start, "end": pc.if_else(pc.equal(end, ""), start, end)}
+        end = pc.if_else(pc.equal(end, ""), _CHROMOSOME_END, end)
+        cells = {"chrom": chrom, "start": start, "end": end}
         table = Table(Columns(words.source, tuple(cells)), pa.table(cells), listed.lines)
         parts.append(
             intervals_of(table, zero_based=False).assign(set=listed.text("set").to_pandas())
@@ -66,13 +80,17 @@ def read_ranges(file: SetFile) -> pd.DataFrame:
 
 def read_gff(file: SetFile) -> pd.DataFrame:
     """A gene is its gene row or, if it has none, the spans of its transcripts."""
-    gff3 = "=" in file.sample[0].split("\t")[-1].split(";")[0].split('"')[0]
+    gff3 = any(re.match(r'"?[^\s";]+=', line.split("\t")[-1]) for line in file.sample)
     parts = []
     for lines in file.blocks():
+        sequence = first_true(pc.starts_with(lines.text, ">"))  # older files have no ##FASTA
+        lines = Lines(lines.text[:sequence], lines.numbers[:sequence])
         lists = pc.split_pattern(lines.text, "\t")
         words = Words(str(file.path), lists.flatten(), np.asarray(lists.offsets), lines.numbers)
         table = words.table(file.layout.value, chrom=0, kind=2, start=3, end=4, attributes=8)
         parts.append(_features(table, gff3))
+        if sequence is not None:
+            break
     rows = pd.concat(parts, ignore_index=True)
     # A GFF3 file's other rows name their gene in too many ways to be matched with its gene rows.
     if gff3 and rows["is_gene"].any():
@@ -108,7 +126,7 @@ def _features(table: Table, gff3: bool) -> pd.DataFrame:
         return pc.coalesce(*found)
 
     def genes() -> np.ndarray:
-        pattern = r"^(gene|\w+_gene|pseudogene)$"
+        pattern = r"^(gene|\w+_gene|pseudogene|SO:0000704|SO:0000336)$"
         return np.asarray(pc.match_substring_regex(table.text("kind"), pattern, ignore_case=True))
 
     is_gene = genes()
@@ -133,11 +151,19 @@ def _cells(file: SetFile, width: int) -> Iterator[Words]:
     """Split at the one separator that the rows use, if any, as a name may hold the others."""
     marks = (m for m in "\t;," if all(line.count(m) >= width - 1 for line in file.sample))
     separators = next(marks, " \t")
-    return (Words.split(file.path, lines, separators) for lines in file.blocks())
+    for lines in file.blocks():
+        words = Words.split(file.path, lines, separators)
+        if len(separators) == 1 and (short := words.widths < words.widths.max()).any():
+            gap = f"^([^{separators}]+{separators}){{3}}{separators}+[^{separators}]"
+            shifted = short & np.asarray(pc.match_substring_regex(lines.text, gap))
+            words.refuse(shifted, "the fourth cell is empty. Write . for a row with no name")
+        yield words
 
 
 def intervals_of(table: Table, *, zero_based: bool) -> pd.DataFrame:
     start, end = table.integers("start"), table.integers("end")
     table.refuse(end < start, "end", "is before the start")
-    chrom = chromosome_keys(table.text("chrom")).to_pandas()
+    names = table.text("chrom", missing=MISSING)
+    table.refuse(names.is_null(), "chrom", "is no chromosome")
+    chrom = chromosome_keys(names).to_pandas()
     return pd.DataFrame({"chrom": chrom, "start": start + zero_based, "end": end})

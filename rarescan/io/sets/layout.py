@@ -9,14 +9,16 @@ from enum import Enum
 from rarescan.errors import InputError
 from rarescan.io.sets.words import content_lines
 from rarescan.io.storage import Place
-from rarescan.io.tables.table import fold
+from rarescan.io.tables.table import NUMBER, fold
 from rarescan.io.tables.text import Lines
 from rarescan.io.variant_names import VARIANT_LIKE
 
 _LINES_SAMPLED = 60
 _WORDS_SAMPLED = 12
-_CHROMOSOME = re.compile(r"(chr)?([1-9]\d?|X|Y|XY|MT?)$|chr", re.IGNORECASE)
+_CHROMOSOME = re.compile(r"([1-9]\d?(\.0+)?|X|Y|XY|MT?|PAR[12])$|chr", re.IGNORECASE)
+_ALLELE = re.compile(r"([ACGTNDI]+|[-*]|<.+>)$", re.IGNORECASE)
 _POSITION = re.compile(r"-?\d[\d.\s]*(e\+?\d+)?$", re.IGNORECASE)
+_RANGE = re.compile(r"[^:]+:\d+-\d*$")
 _HEADING = re.compile(
     r"(set|gene|group|snp|variant|var|marker|rs|chr|chrom|chromosome|seq|tx|transcript)?_?"
     r"(s|id|ids|name|list|symbol|start|end|stop|pos|position|ranges?|regions?|strand|score"
@@ -27,12 +29,12 @@ _HEADING = re.compile(
 class Layout(Enum):
     BED = "BED (chrom start end name)"
     GFF = "GTF or GFF3 (9 columns between tabs)"
-    REFFLAT = "refFlat (11 columns)"
+    REFFLAT = "refFlat or genePred (gene transcript chrom strand start end ...)"
     RANGES = "an rvtests set file (name chr:beg-end,...)"
     SAIGE = "a SAIGE group file (GENE var|anno|weight ...)"
     SET_LIST = "a REGENIE set list (set chrom pos id,id,...)"
     ANNOTATION = "a REGENIE annotation file (variant set category [weight])"
-    MEMBERS = "an EPACTS, RAREMETAL or SKAT file (set variant ...)"
+    MEMBERS = "an EPACTS, RAREMETAL, SKAT or old SAIGE file (set variant ...)"
 
 
 @dataclass(frozen=True)
@@ -50,15 +52,13 @@ class SetFile:
                 yield lines
 
 
-def recognise(path: Place) -> SetFile:
-    """Take the layout that most of the first lines have."""
+def sample_rows(path: Place) -> tuple[list[tuple[int, str]], str, list[list[str]]]:
+    """The first lines with their numbers, the marks that separate words, and their first words."""
     sample: list[tuple[int, str]] = []
     for lines in content_lines(path, 1 << 16):
         sample += zip(lines.numbers.tolist(), lines.text[:_LINES_SAMPLED].to_pylist(), strict=False)
         if len(sample) >= _LINES_SAMPLED:
             break
-    if not sample:
-        raise InputError(f"{path}: the file is empty")
     # A semicolon separates only where blanks do not, as it also joins a variant's IDs.
     semicolons = sum(bool(re.match(r"[^\t ,]*;", line)) for _, line in sample)
     blanks = sum(bool(re.search(r"[^;,\s][ \t]+[^;,\s]", line)) for _, line in sample)
@@ -69,16 +69,42 @@ def recognise(path: Place) -> SetFile:
         )
         for _, line in sample
     ]
+    return sample, separators, rows
+
+
+def is_id(word: str) -> bool:
+    """Whether a word has a digit and is no number, like most IDs and few remarks."""
+    return bool(re.search(r"\d", word)) and not re.match(NUMBER, word)
+
+
+def row_shape(words: list[str]) -> str:
+    """A letter a word: `c`hromosome, other `n`umber, `a`llele, or any other `w`ord."""
+
+    def kind(word: str) -> str:
+        if _CHROMOSOME.match(word) and ":" not in word and not re.match(VARIANT_LIKE, word):
+            return "c"
+        return "n" if re.match(NUMBER, word) else "a" if _ALLELE.match(word) else "w"
+
+    return "".join(map(kind, words))
+
+
+def recognise(path: Place) -> SetFile:
+    """Take the layout that most of the first lines have."""
+    sample, separators, rows = sample_rows(path)
+    if not sample:
+        raise InputError(f"{path}: the file is empty")
     layouts = [_layout_of(words, line) for words, (_, line) in zip(rows, sample, strict=True)]
+    for at in _rows_of_ids(rows, layouts):
+        layouts[at] = Layout.MEMBERS, True
     # Any words at all fit the last two layouts, so a row that clearly fits another counts more.
-    votes: Counter[Layout] = Counter()
+    votes: Counter[Layout | None] = Counter()
     for at, (layout, sure) in enumerate(layouts):
-        if layout is not None:
-            votes[layout] += (_LINES_SAMPLED if sure else 1) * _LINES_SAMPLED + at
-    if not votes:
-        expected = "; ".join(layout.value for layout in Layout)
-        raise InputError(f"{path}, line {sample[0][0]}: not a known layout. Expected {expected}")
+        votes[layout] += (_LINES_SAMPLED if sure else 1) * _LINES_SAMPLED + at
     best = votes.most_common(1)[0][0]
+    if best is None:
+        line = sample[[layout for layout, _ in layouts].index(None)][0]
+        expected = "; ".join(layout.value for layout in Layout)
+        raise InputError(f"{path}, line {line}: not a known layout. Expected {expected}")
     any_sure = (best, True) in layouts
 
     def is_title(at: int) -> bool:
@@ -92,7 +118,8 @@ def recognise(path: Place) -> SetFile:
         has_place = has_place or sum(bool(_POSITION.match(word)) for word in rows[at]) > 1
         if best is Layout.MEMBERS and len(rows[at]) == 2:
             return (any_sure and rows[at][1].isalpha()) or rows[at][0].endswith(":")
-        return not has_place and (layout is not best or (any_sure and len(rows[at]) > 4))
+        is_prose = any_sure and len(rows[at]) > 4 and not is_id(rows[at][0])
+        return not has_place and (layout is not best or is_prose)
 
     first = next((at for at in range(len(rows)) if not is_title(at)), None)
     if first is None:
@@ -102,32 +129,68 @@ def recognise(path: Place) -> SetFile:
 
 def _layout_of(words: list[str], line: str) -> tuple[Layout | None, bool]:
     """The layout that a line fits, and whether it could hardly be a line of prose."""
+    named = [bool(re.match(VARIANT_LIKE, re.sub(";.*", "", word))) for word in words]
     if len(words) < 2:
-        return None, False
-    cells = line.split("\t")
-    if len(cells) >= 9 and cells[3].isdecimal() and cells[4].isdecimal() and cells[6] in "+-.?":
-        return Layout.GFF, True
+        return None, named[0]
+    for cells in line.split("\t"), words:
+        if len(cells) >= 8 and cells[3].isdecimal() and cells[4].isdecimal() and cells[6] in "+-.?":
+            return Layout.GFF, True
     if words[1].lower() in ("var", "anno", "weight") and len(words) > 2:
         return Layout.SAIGE, True
-    if len(words) >= 11 and words[3] in "+-" and _POSITION.match(words[4]):
+    if strand_column(words):
         return Layout.REFFLAT, True
-    if re.match(r"[^:]+:\d+-\d+$", words[1]):
+    if len(words) >= 4 and _POSITION.match(words[2]) and _is_set_list(words, named[3], line):
+        return Layout.SET_LIST, True
+    if named[0] and len(words) > 2 and not named[1] and not named[2] and not _RANGE.match(words[2]):
+        return Layout.ANNOTATION, True
+    if _RANGE.match(words[1]):
         return Layout.RANGES, True
-    if len(words) >= 3 and _POSITION.match(words[2]):
-        if len(words) >= 4 and _is_set_list(words, line):
-            return Layout.SET_LIST, True
-        if _POSITION.match(words[1]):
-            return Layout.BED, True
-    if re.match(VARIANT_LIKE, words[1]):
+    if re.match("c[cn]w?aa|[cn]w[cn][cn][an][an]$", row_shape(words)):  # a .pvar or .bim file
+        return None, True
+    if len(words) >= 3 and _POSITION.match(words[1]) and _POSITION.match(words[2]):
+        return Layout.BED, True
+    if named[1] or (len(words) > 2 and named[2] and is_id(words[1])):
         return Layout.MEMBERS, True
-    if len(words) == 2:
-        return Layout.MEMBERS, False
-    return Layout.ANNOTATION, bool(re.match(VARIANT_LIKE, words[0]))
+    return Layout.MEMBERS if len(words) == 2 else Layout.ANNOTATION, False
 
 
-def _is_set_list(words: list[str], line: str) -> bool:
+def strand_column(words: list[str]) -> int | None:
+    """Where a row of UCSC's gene tables has its strand, between `chrom` and the two ends."""
+    for at in 3, 2:
+        ends = words[at + 1 : at + 3]
+        if len(ends) == 2 and words[at] in ("+", "-") and all(map(_POSITION.match, ends)):
+            return at
+    return None
+
+
+def _rows_of_ids(rows: list[list[str]], layouts: list[tuple[Layout | None, bool]]) -> list[int]:
+    """The rows that could be `variant set category`, but are `set ID ID ...`.
+
+    An annotation file's rows are of one width, and its sets or categories repeat.
+    """
+    unsure = [at for at, fit in enumerate(layouts) if fit == (Layout.ANNOTATION, False)]
+    found = [at for at in unsure if all(map(is_id, rows[at][1:]))]
+    if 2 * len(found) < len(unsure) or (Layout.ANNOTATION, True) in layouts:
+        return []
+    lists = [rows[at] for at in found]
+    ragged = len({len(words) for words in lists}) > 1 or (Layout.MEMBERS, True) in layouts
+    repeats = any(len({words[at] for words in lists}) < len(lists) for at in (1, 2))
+    alike = any(words[1][0] == words[2][0] or len(words) > 4 for words in lists)
+    return found if ragged or (alike and not repeats) else []
+
+
+def _is_set_list(words: list[str], names_variant: bool, line: str) -> bool:
     """`set chrom pos ids` looks like BED where the set's name could be a chromosome's."""
-    lists_variants = re.match(VARIANT_LIKE, words[3]) or re.match(r"(\S+\s+){3}\S+,\S+$", line)
-    return bool(_CHROMOSOME.match(words[1].removesuffix(".0"))) and bool(
-        not _CHROMOSOME.match(words[0]) or (lists_variants and words[0].isdecimal())
-    )
+    if not _CHROMOSOME.match(words[1]):
+        return names_variant and not _POSITION.match(words[1])
+    if re.match(VARIANT_LIKE, words[0]) and not is_id(words[3]):  # an annotation with a weight
+        return False
+    lists_variants = bool(names_variant or re.match(r"(\S+\s+){3}\S+,\S+$", line))
+    if _CHROMOSOME.match(words[0]) or _POSITION.match(words[0]):
+        is_chromosome = re.fullmatch(r"chr\w\w?", words[0], re.IGNORECASE)
+        return not is_chromosome and (
+            lists_variants
+            or not _POSITION.match(words[1])
+            or (words[0].isdecimal() and int(words[0]) > 99)
+        )
+    return True

@@ -1,5 +1,6 @@
 """Layouts that list variants. Each reader returns `set`, `variant` and what else the file has."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,21 +12,39 @@ from numpy.typing import NDArray
 from rarescan.errors import InputError
 from rarescan.io.sets.layout import Layout, SetFile
 from rarescan.io.sets.words import Words
-from rarescan.io.tables.table import NUMBER
+from rarescan.io.tables import Table
+from rarescan.io.tables.table import NUMBER, Columns
 from rarescan.io.tables.text import Lines
 from rarescan.scanner.ragged import expand_ranges
 
 
 def read_members(file: SetFile) -> pa.Table:
-    """EPACTS, RAREMETAL, R SKAT and REGENIE's set list: a name, then its variants."""
+    """EPACTS, RAREMETAL, R SKAT and REGENIE's set list: a name, then its variants.
+
+    SAIGE before version 1 has the same rows, where every variant may end in `;weight`.
+    """
     first = 3 if file.layout is Layout.SET_LIST else 1
+    weighted = (
+        first == 1
+        and ";" not in file.separators
+        and any(re.search(r";[-+.\d][-+.\deE]*(\s|,|\"|$)", line) for line in file.sample)
+    )
     parts = []
     for words in _words(file):
         words.refuse(words.widths <= first, f"too few values for {file.layout.value}")
         if file.layout is Layout.SET_LIST:
             words.table(file.layout.value, pos=2).integers("pos")
-        parts.append(words.tails(first, "variant").cells)
+        table = words.tails(first, "variant")
+        parts.append(_split_weights(table) if weighted else table.cells)
     return pa.concat_tables(parts)
+
+
+def _split_weights(table: Table) -> pa.Table:
+    found = pc.extract_regex(table.text("variant"), r"^(?P<variant>.+);(?P<weight>[^;]*)$")
+    table.refuse(found.is_null(), "variant", "has no weight after `;`, though others have one")
+    cells = pa.table([table.cells["set"], *found.flatten()], ["set", "variant", "weight"])
+    table = Table(Columns(table.columns.source, tuple(cells.column_names)), cells, table.lines)
+    return cells.set_column(2, "weight", [table.weights("weight")])
 
 
 def read_regenie_annotation(file: SetFile) -> pa.Table:

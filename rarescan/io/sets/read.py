@@ -1,7 +1,6 @@
 """Reads a file of genes or sets, whatever its layout."""
 
-import re
-from collections.abc import Sequence
+from dataclasses import replace
 
 import pandas as pd
 import pyarrow as pa
@@ -10,8 +9,6 @@ from rarescan.errors import InputError
 from rarescan.io.sets import intervals, members
 from rarescan.io.sets.definitions import SetDefinitions, from_intervals, from_variants
 from rarescan.io.sets.layout import Layout, recognise
-from rarescan.io.sets.words import Words, content_lines
-from rarescan.io.storage import Place, names_a_file
 from rarescan.io.tables import TableSource, read_table
 
 _GENE_READERS = {
@@ -51,7 +48,8 @@ def read_sets(path: TableSource) -> SetDefinitions:
         return read_genes(path)
     if file.layout in _INTERVAL_READERS:
         return from_intervals(str(path), _INTERVAL_READERS[file.layout](file))
-    return from_variants(str(path), _VARIANT_READERS[file.layout](file))
+    definitions = from_variants(str(path), _VARIANT_READERS[file.layout](file))
+    return replace(definitions, layout=file.layout.value)
 
 
 def _of_frame(frame: pd.DataFrame, *, are_genes: bool) -> SetDefinitions:
@@ -67,23 +65,3 @@ def _of_frame(frame: pd.DataFrame, *, are_genes: bool) -> SetDefinitions:
         return from_variants(source, listed)
     rows = intervals.intervals_of(table, zero_based=False).assign(set=table.text(name).to_pandas())
     return from_intervals(source, intervals.split_by_chromosome(rows) if are_genes else rows)
-
-
-def parse_variant_list(variants: Place | Sequence[str]) -> SetDefinitions:
-    """Read names separated by commas, a sequence of names, or a file of them.
-
-    Each variant is a set of its own, named as it was spelled.
-    """
-    source = "the variant list"
-    if isinstance(variants, str) and not names_a_file(variants):
-        names = re.split(r"[,\s]+", variants)
-    elif isinstance(variants, Place):
-        source = str(variants)
-        blocks = (Words.split(variants, lines) for lines in content_lines(variants))
-        names = [name for words in blocks for name in words.flat.to_pylist()]
-    else:
-        names = list(variants)
-    listed = pa.array([name for name in names if name], pa.string())
-    if not len(listed):
-        raise InputError(f"{source}: no variant is named")
-    return from_variants(source, pa.table({"set": listed, "variant": listed}))

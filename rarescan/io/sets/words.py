@@ -16,6 +16,8 @@ from rarescan.io.tables.table import Columns
 from rarescan.io.tables.text import BLOCK_BYTES, Lines, read_lines
 from rarescan.scanner.ragged import expand_ranges, owners_of, starts_of
 
+SPREADSHEET_ERROR = r'^"?#(REF!|N/A|NAME\?|VALUE!|DIV/0!|NUM!|NULL!)'
+
 
 def content_lines(path: Place, size: int = BLOCK_BYTES) -> Iterator[Lines]:
     """Yield lines without comments and browser settings, up to GFF3's `##FASTA`."""
@@ -23,6 +25,9 @@ def content_lines(path: Place, size: int = BLOCK_BYTES) -> Iterator[Lines]:
         end = first_true(pc.starts_with(lines.text, "##FASTA"))
         if end is not None:
             lines = Lines(lines.text[:end], lines.numbers[:end])
+        if (row := first_true(pc.match_substring_regex(lines.text, SPREADSHEET_ERROR))) is not None:
+            place, start = f"{path}, line {lines.numbers[row]}", lines.text[row].as_py()[:40]
+            raise InputError(f"{place}: {start!r} starts with a spreadsheet's error")
         yield lines.without(r'^"?(#|```|track\s.*=|browser\s|track$)', b'"#`tb')
         if end is not None:
             return

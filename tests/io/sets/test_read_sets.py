@@ -43,6 +43,21 @@ LAYOUTS = {
     "B\tT3\tchr1\t-\t520\t600\t520\t600\t1\t520,\t600,\n",
     "refgene": "585 T1 chr1 + 99 200 99 200 1 99, 200, 0 A cmpl cmpl 0,\n"
     "585 T2 chr1 - 499 600 499 600 1 499, 600, 0 B cmpl cmpl 0,\n",
+    "refflat, six columns": "A T1 chr1 + 99 200\nB T2 chr1 - 499 600\n",
+    "genepred": "A chr1 + 99 200 99 200 1 99, 200,\nB chr1 - 499 600 499 600 1 499, 600,\n",
+    "genepredext": "T1 chr1 + 99 200 99 200 1 99, 200, 0 A cmpl cmpl 0,\n"
+    "T2 chr1 - 499 600 499 600 1 499, 600, 0 B cmpl cmpl 0,\n",
+    "older gff3": gff(
+        (1, "region", 1, 999, "."),
+        (1, "SO:0000704", 100, 200, "ID=A"),
+        (1, "gene", 500, 600, "ID=B"),
+    )
+    + ">1\nACGT\n",
+    "bed from floats": "1E+00,99,200,A\n1.00,499,600,B\n",
+    "rvtests with remarks": "A 1:100-120,1:140-200 two exons\nB 1:500-600\t7\n",
+    "old saige": "A\t1:100_A/G;1\tv150;0.5\t1:200_A/G;2e-1\nB\t1:500_A/G;1\t1:600_A/G;1\n",
+    "groups of any ids": "A v100 v150 v200\nB v500 v600\n",
+    "groups of mixed ids": "A v100 v150 v200\nB 1:500:A:G v600\n",
     "rvtests": "A 1:100-120,chr1:140-200\nB 1:500-600\n",
     "regenie annotation": "v100 A LoF\n1:150:A:G A missense\nv200 A LoF\nv500 B LoF\nv600 B x\n",
     "regenie set list": "A 1 100 v200,v100,v150,v100\nB 1 500 1:500:A:G,1:600:A:G\n",
@@ -167,6 +182,15 @@ def test_genes_that_share_a_name_stay_apart(write):
         ("A var v1\nA weight 1\nB var v2\n", "line 3: this var row has no weight row"),
         (gff((1, "exon", 1, 5, 'other "x";')), "no row is a gene"),
         ("BRCA1\nBRCA2\n", "not a known layout"),
+        ("1 rs1 0 100 G A\n1 rs2 0 200 G A\n", "not a known layout"),
+        ("1 100 rs1 A G\n1 200 rs2 A G\n", "not a known layout"),
+        ("1 src gene 100 200 . + . ID=A\n", "9 columns between tabs"),
+        ("1 5 9 A\n#REF! 5 9 B\n", "line 2: .* spreadsheet's error"),
+        ("1 5 9 A\n1 5 9 #N/A\n", "spreadsheet's error"),
+        ("1 500 900 A\nNA 500 900 B\n", "line 2, column 'chrom'"),
+        ("1\t5\t9\tA\t0\n1\t5\t9\t\t0\n", "line 2: the fourth cell is empty"),
+        ("A 1:1-5,1:7\n", "'1:7' is not of the form"),
+        ("A v1;1 v2\n", "line 1, column 'variant': 'v2' has no weight"),
         ("# nothing\n", "is empty"),
     ],
 )
@@ -184,3 +208,34 @@ def test_a_variant_list_is_names_or_a_file(write):
     path = write("# leads\nv100\n1:500:A:G\nv100\n")
     for listed in "v100,1:500:A:G", ["v100", "1:500:A:G"], path, str(path):
         assert members(parse_variant_list(listed)) == {"v100": [100], "1:500:A:G": [500]}
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("A v100 v150\nB v500 v600\n", {"A": [100, 150], "B": [500, 600]}),
+        ("v100 G1 class1\nv150 G1 class2\n", {"G1": [100, 150]}),
+        ("1:100:A:G 7157 1\n1:150:A:G 7157 2\n", {"7157": [100, 150]}),
+        ("1:100:A:G 1:50-170 LoF\n", {"1:50-170": [100]}),
+        ("chr1_w1 1 100 v100,v150\n", {"chr1_w1": [100, 150]}),
+        ("7157 1 100 v100\n", {"7157": [100]}),
+        ("A 1:500-\n", {"A": [500, 600, 601]}),
+    ],
+)
+def test_any_names_and_ids(write, content, expected):
+    assert members(read_sets(write(content))) == expected
+
+
+def test_old_saige_weights(write):
+    rows = read_sets(write("A\t1:100_A/G;1\trs1;rs2;0.25\n")).variants
+    assert rows[["variant", "weight"]].values.tolist() == [["1:100_A/G", 1], ["rs1;rs2", 0.25]]
+
+
+@pytest.mark.parametrize(
+    "content", ["1:100:A:G A\n1:150:A:G A\n", "these are words\nand no sets\n"]
+)
+def test_the_build_is_not_blamed_for_a_file_in_no_layout(write, content):
+    definitions = read_sets(write(content))
+    with pytest.raises(InputError, match="no known layout") as error:
+        definitions.resolve([definitions.index.hits(LABELS)])
+    assert "genome build" not in str(error.value)
