@@ -1,5 +1,6 @@
 """Where files lie: at a local path, or at a URL such as s3://bucket/key."""
 
+import errno
 import os
 import re
 import shutil
@@ -88,21 +89,29 @@ def stamps_under(folder: Location) -> dict[str, Stamp]:
 
 
 def remove(*places: Location) -> None:
-    """Files or whole folders, if they are there."""
+    """Files or whole folders, if they are there. Raises OSError if one cannot be deleted."""
     for place in places:
         if isinstance(place, Url):
-            remove_files(place, list(place.stamps()))
+            place.remove(list(place.stamps()))
         elif place.is_dir() and not place.is_symlink():
-            shutil.rmtree(place, ignore_errors=True)  # a repeated task may still be writing
+            shutil.rmtree(place, onerror=_raise_if_refused)
         elif os.path.lexists(place):  # a read-only disk refuses even to remove nothing
             place.unlink(missing_ok=True)
 
 
+def _raise_if_refused(_function: object, path: str, failure: Any) -> None:
+    """A repeated task may still be writing in a folder, or deleting it too. That is no refusal."""
+    error = failure[1]
+    is_deleted_but_open = os.path.basename(path).startswith(".nfs")  # NFS keeps it until closed
+    if error.errno not in (errno.ENOENT, errno.ESTALE, errno.ENOTEMPTY) and not is_deleted_but_open:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
 def remove_files(folder: Location, names: list[str]) -> None:
-    if not isinstance(folder, Url):
+    if isinstance(folder, Url):
+        folder.remove(names)
+    else:
         remove(*(folder / name for name in names))
-    elif names:
-        Url.remove([folder / name if name else folder for name in names])
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, BinaryIO
@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 
 from rarescan.errors import InputError
 
+_DELETED_SINGLY = 4  # for so few objects, a bulk delete and a listing would save nothing
 _READ_AHEAD = 2**22
 _S3_RETRIES = {"mode": "standard", "total_max_attempts": 10}  # about a minute in all
 _TRANSPORTS = ("aiobotocore", "aiohttp", "botocore", "gcsfs", "s3fs")
@@ -132,14 +133,23 @@ class Url:
             found = self.fs.find(self.text, detail=True)
         return {self._relative(key): _stamp(info) for key, info in found.items()}
 
-    @staticmethod
-    def remove(urls: Sequence["Url"]) -> None:
-        """Objects, in a few requests."""
-        with urls[0].named_in_errors():
-            urls[0].fs.rm([url.text for url in urls])
+    def remove(self, names: Sequence[str]) -> None:
+        """Delete these objects under this prefix, or raise an OSError that names one that stays.
+
+        The name "" is the object at this URL itself. s3fs's bulk delete ignores the server's
+        refusals, so whatever outlasts it is deleted singly, which raises them.
+        """
+        objects = {name: self / name if name else self for name in names}
+        if len(objects) > _DELETED_SINGLY:
+            with self.named_in_errors():
+                self.fs.rm([url.text for url in objects.values()])
+            objects = {name: objects[name] for name in self.stamps() if name in objects}
+        for url in objects.values():
+            with suppress(FileNotFoundError), url.named_in_errors("cannot delete it: "):
+                self.fs.rm_file(url.text)
 
     @contextmanager
-    def named_in_errors(self) -> Iterator[None]:
+    def named_in_errors(self, preface: str = "") -> Iterator[None]:
         try:
             yield
         except Exception as error:
@@ -150,7 +160,7 @@ class Url:
                 raise
             if isinstance(error, FileNotFoundError):
                 raise FileNotFoundError(f"{self}: no such object or bucket") from None
-            raise OSError(f"{self}: {error}") from None
+            raise OSError(f"{self}: {preface}{error}") from None
 
     def _type(self) -> str | None:
         try:

@@ -1,9 +1,11 @@
+import errno
+import os
 from pathlib import Path
 
 import pytest
 
 from rarescan import InputError
-from rarescan.io.storage import lies_in, locate, written_whole
+from rarescan.io.storage import lies_in, locate, remove, written_whole
 
 
 @pytest.mark.parametrize(
@@ -43,3 +45,34 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
 def test_a_mistyped_url_is_not_taken_for_a_local_folder(url):
     with pytest.raises(InputError, match="mistyped"):
         locate(url)
+
+
+def fail_to_delete(monkeypatch, name, code):
+    """Permissions would not stop root, who often runs the tests."""
+    unlink = os.unlink
+
+    def failing(path, **options):
+        if os.path.basename(path) == name:
+            raise OSError(code, os.strerror(code), name)
+        unlink(path, **options)
+
+    monkeypatch.setattr(os, "unlink", failing)
+
+
+@pytest.mark.parametrize("code", [errno.EACCES, errno.EPERM, errno.EROFS, errno.EIO])
+def test_a_file_that_stays_in_a_deleted_folder_is_named(tmp_path, monkeypatch, code):
+    (tmp_path / "p").mkdir()
+    (tmp_path / "p" / "chunk").touch()
+    fail_to_delete(monkeypatch, "chunk", code)
+    with pytest.raises(OSError, match=os.strerror(code)) as refused:
+        remove(tmp_path)
+    assert refused.value.filename == str(tmp_path / "p" / "chunk")
+
+
+@pytest.mark.parametrize(("name", "code"), [("piece", errno.ENOENT), (".nfs0001", errno.EBUSY)])
+def test_another_task_in_a_deleted_folder_is_no_fault(tmp_path, monkeypatch, name, code):
+    (tmp_path / name).touch()
+    (tmp_path / "other").touch()
+    fail_to_delete(monkeypatch, name, code)
+    remove(tmp_path)
+    assert os.listdir(tmp_path) == [name]

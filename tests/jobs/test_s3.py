@@ -1,18 +1,28 @@
 """Needs `minio` on PATH, and is skipped without it."""
 
 import gzip
+import json
 import os
 import shutil
 import subprocess
 import sys
 import threading
+from contextlib import contextmanager
 
 import pytest
 
 import rarescan
 from rarescan import InputError
 from rarescan.io import urls
-from rarescan.io.storage import copy_file, locate, names_in, stamps_under, written_whole
+from rarescan.io.storage import (
+    copy_file,
+    locate,
+    names_in,
+    remove,
+    stamps_under,
+    write_whole,
+    written_whole,
+)
 from tests.servers import BUCKET, KEY, SECRET, Minio
 
 pytestmark = pytest.mark.skipif(not shutil.which("minio"), reason="needs minio")
@@ -24,8 +34,6 @@ TABLES = ("sets.tsv", "signals.tsv", "significant.tsv")
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    import s3fs
-
     minio = Minio(tmp_path_factory.mktemp("minio"))
     minio.start()
     with pytest.MonkeyPatch.context() as patch:
@@ -33,8 +41,45 @@ def server(tmp_path_factory):
             patch.setenv(name, value)
         yield minio
     minio.stop()
+    forget_connections()
+
+
+def forget_connections():
+    import s3fs
+
     urls._file_system.cache_clear()
     s3fs.S3FileSystem.clear_instance_cache()
+
+
+@contextmanager
+def unable_to_delete(server, pattern):
+    """Work under temporary keys that allow all but deleting the objects that fit the pattern."""
+    import botocore.session
+
+    statements = [
+        {"Effect": "Allow", "Action": "s3:*", "Resource": "arn:aws:s3:::*"},
+        {"Effect": "Deny", "Action": "s3:DeleteObject", "Resource": f"arn:aws:s3:::{pattern}"},
+    ]
+    tokens = botocore.session.Session().create_client(
+        "sts",
+        endpoint_url=server.environment["AWS_ENDPOINT_URL"],
+        aws_access_key_id=KEY,
+        aws_secret_access_key=SECRET,
+    )
+    keys = tokens.assume_role(
+        RoleArn="arn:minio:iam:::role/unused",
+        RoleSessionName="test",
+        Policy=json.dumps({"Version": "2012-10-17", "Statement": statements}),
+    )["Credentials"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_ACCESS_KEY_ID", keys["AccessKeyId"])
+        patch.setenv("AWS_SECRET_ACCESS_KEY", keys["SecretAccessKey"])
+        patch.setenv("AWS_SESSION_TOKEN", keys["SessionToken"])
+        forget_connections()
+        try:
+            yield
+        finally:
+            forget_connections()
 
 
 @pytest.fixture(scope="module")
@@ -128,6 +173,37 @@ def test_the_demo_on_s3(server, tmp_path, monkeypatch):
     assert (rarescan.demo(out=f"{S3}/demo").planted["rescored"] < 1e-4).all()
     assert "report.html" in names_in(locate(f"{S3}/demo/genes"))
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("count", [1, 3, 30])
+def test_a_refused_delete_names_the_object_that_stays(server, count):
+    folder = locate(f"{S3}/refused{count}")
+    for number in range(count):
+        write_whole(folder / f"part/{number}", b"old")
+    write_whole(neighbour := locate(f"{folder}.tsv"), b"kept")
+    with (
+        unable_to_delete(server, f"{BUCKET}/*/part/0"),
+        pytest.raises(OSError, match=f"{folder}/part/0: cannot delete it: Access Denied"),
+    ):
+        remove(folder)
+    remove(folder)
+    assert not folder.exists()
+    assert neighbour.exists()
+
+
+@pytest.mark.parametrize("kept", ["*", "signals.tsv", "results.zarr/*"])
+def test_a_refused_delete_stops_an_overwrite(server, inputs, study_folder, tmp_path, kept):
+    store, run = study_folder / "cohort.vcz", f"{S3}/{tmp_path.name}"
+    given = {"pheno": inputs / "phenotypes.tsv", "out": run, "report": False, **TRAITS}
+    rarescan.scan(store, **given)
+    with (
+        unable_to_delete(server, f"{BUCKET}/{tmp_path.name}/{kept}"),
+        pytest.raises(OSError, match="cannot delete it"),
+    ):
+        rarescan.scan(store, signals=False, overwrite=True, **given)
+    assert rarescan.status(run).is_finished == (kept == "*")  # the earlier run, if it is whole
+    rarescan.scan(store, signals=False, overwrite=True, **given)
+    assert "signals.tsv" not in names_in(locate(run))
 
 
 def test_an_object_appears_only_when_it_is_complete(server):
