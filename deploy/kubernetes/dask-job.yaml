@@ -7,7 +7,9 @@ metadata:
 spec:
   job:
     spec:
-      restartPolicy: OnFailure # the same command resumes, and the scheduler may start after it
+      # The operator deletes the cluster only once this pod has succeeded or failed.
+      restartPolicy: Never
+      activeDeadlineSeconds: 86400 # also ends a pod whose image or secret does not exist
       securityContext: &user
         runAsNonRoot: true
         runAsUser: 1000
@@ -15,9 +17,18 @@ spec:
       volumes: &volumes
         - name: tls
           secret: {secretName: rarescan-tls, defaultMode: 0440}
+      initContainers:
+        - name: wait-for-scheduler # which may start after this pod
+          image: &image registry.example.com/rarescan:0.1.0
+          args:
+            - timeout
+            - "900"
+            - bash
+            - -c
+            - 'until timeout 5 bash -c ": </dev/tcp/rarescan-scheduler/8786"; do sleep 2; done'
       containers:
         - name: scan
-          image: &image registry.example.com/rarescan:0.1.0
+          image: *image
           args:
             - rarescan
             - scan

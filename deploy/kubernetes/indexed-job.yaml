@@ -1,4 +1,5 @@
-# A scan with no scheduler. Apply one step at a time, by its label: see docs/deploy.md.
+# A scan with no scheduler. indexed-job.sh applies one step at a time: see docs/deploy.md.
+# The deadlines also end a Job whose image or secret does not exist.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -6,6 +7,7 @@ metadata:
   labels: {step: plan}
 spec:
   backoffLimit: 2
+  activeDeadlineSeconds: 86400
   template:
     spec:
       restartPolicy: Never
@@ -40,11 +42,14 @@ spec:
   completions: 100 # as --jobs
   parallelism: 20
   backoffLimitPerIndex: 2
+  activeDeadlineSeconds: 86400
   podFailurePolicy:
     rules:
       - action: Ignore # pre-emption uses up no retry
         onPodConditions:
           - {type: DisruptionTarget, status: "True"}
+      - action: FailJob # a mistyped option would fail at every index
+        onExitCodes: {operator: In, values: [2]}
   template:
     spec:
       restartPolicy: Never
@@ -66,6 +71,7 @@ metadata:
   labels: {step: finish}
 spec:
   backoffLimit: 2
+  activeDeadlineSeconds: 86400
   template:
     spec:
       restartPolicy: Never
