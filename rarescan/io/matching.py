@@ -51,14 +51,12 @@ class Hits(NamedTuple):
     counts: MatchCounts  # only `in_range` and `genotyped`
 
     def take(self, keep: NDArray[np.bool_]) -> "Hits":
-        rows, labels, fit, swapped, displaced = (column[keep] for column in self[:-1])
-        return Hits(rows, labels, fit, swapped, displaced, self.counts)
+        return Hits._make([*(column[keep] for column in self[:-1]), self.counts])
 
     @staticmethod
     def concatenate(parts: Sequence["Hits"]) -> "Hits":
         *columns, counts = zip(*parts, strict=True)
-        rows, labels, fit, swapped, displaced = map(np.concatenate, columns)
-        return Hits(rows, labels, fit, swapped, displaced, sum(counts, MatchCounts()))
+        return Hits._make([*map(np.concatenate, columns), sum(counts, MatchCounts())])
 
     def best(self) -> Matches:
         """Keep each row's best fits. Call it on the hits of all blocks together."""

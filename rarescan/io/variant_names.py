@@ -48,9 +48,10 @@ def parse_names(names: pa.Array) -> dict[str, pa.Array]:
     parts = [{field: pc.list_element(words, at) for at, field in enumerate(fields)}]
     rows = [np.flatnonzero(plain)]
     others = np.flatnonzero(pc.invert(plain))
+    marked = others[np.asarray(pc.match_substring_regex(names.take(others), "[:_-]"))]
     for pattern in _NAME, _POSITION_NAME:
-        found = pc.extract_regex(names.take(others), pattern)
-        rows.append(others[np.asarray(found.is_valid())])
+        found = pc.extract_regex(names.take(marked), pattern)
+        rows.append(marked[np.asarray(found.is_valid())])
         found = found.drop_null()
         parts.append({field.name: found.field(field.name) for field in found.type})
     table = pa.concat_tables(map(pa.table, parts), promote_options="default")

@@ -15,7 +15,9 @@ from rarescan.io.variant_names import VARIANT_LIKE
 
 _LINES_SAMPLED = 60
 _WORDS_SAMPLED = 12
-_CHROMOSOME = re.compile(r"([1-9]\d?(\.0+)?|X|Y|XY|MT?|PAR[12])$|chr", re.IGNORECASE)
+_CHROMOSOME = re.compile(
+    r"([1-9]\d?(\.0+)?|\d(\.\d+)?E\+0[01]|X|Y|XY|MT?|PAR[12])$|chr", re.IGNORECASE
+)
 _ALLELE = re.compile(r"([ACGTNDI]+|[-*]|<.+>)$", re.IGNORECASE)
 _POSITION = re.compile(r"-?\d[\d.\s]*(e\+?\d+)?$", re.IGNORECASE)
 _RANGE = re.compile(r"[^:]+:\d+-\d*$")
@@ -115,7 +117,8 @@ def recognise(path: Place) -> SetFile:
             return True
         # A first row with a slip in it must be reported, not skipped.
         has_place = _CHROMOSOME.match(rows[at][0]) and any(map(_POSITION.match, rows[at][1:3]))
-        has_place = has_place or sum(bool(_POSITION.match(word)) for word in rows[at]) > 1
+        as_wide = sample[at][1].rstrip().count("\t") == sample[-1][1].rstrip().count("\t") > 1
+        has_place = has_place or sum(bool(_POSITION.match(w)) for w in rows[at]) + as_wide > 1
         if best is Layout.MEMBERS and len(rows[at]) == 2:
             return (any_sure and rows[at][1].isalpha()) or rows[at][0].endswith(":")
         is_prose = any_sure and len(rows[at]) > 4 and not is_id(rows[at][0])

@@ -36,7 +36,7 @@ _SHAPES = {
     "[cn].[cn][cn][an][an]$": {"chrom": 0, "id": 1, "pos": 3, "alt": 4, "ref": 5},  # .bim
     "c[cn][^acn]aa": {"chrom": 0, "pos": 1, "id": 2, "ref": 3, "alt": 4},  # .pvar
     "c[cn]aa": {"chrom": 0, "pos": 1, "ref": 2, "alt": 3},
-    "c[cn][cn]": {},  # ranges
+    "c[cn][cna]": {},  # ranges, or only one allele
     "c[cn]w": {"chrom": 0, "pos": 1, "id": 2},
     "c[cn]$": {"chrom": 0, "pos": 1},
 }
@@ -160,8 +160,8 @@ def _of_words(path: Place) -> Iterator[pa.Table]:
     first = numbered[is_title.index(False)][0] if False in is_title else 0
     if shape and not _SHAPES[shape]:
         raise InputError(
-            f"{path}, line {first}: this looks like ranges (chrom start end), not a list of "
-            "variants. List their IDs, or chrom pos ref alt"
+            f"{path}, line {first}: not a known layout for a list of variants, which takes no "
+            "ranges. List IDs, or chrom pos ref alt"
         )
     for lines in content_lines(path):
         lines = lines.where(lines.numbers >= first)

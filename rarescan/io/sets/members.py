@@ -29,8 +29,12 @@ def read_members(file: SetFile) -> pa.Table:
         and ";" not in file.separators
         and any(re.search(r";[-+.\d][-+.\deE]*(\s|,|\"|$)", line) for line in file.sample)
     )
-    parts = []
-    for words in _words(file):
+    has_tabs, parts = all("\t" in line for line in file.sample), []
+    for lines in file.blocks():
+        words = Words.split(file.path, lines, file.separators)
+        if has_tabs:  # cut at the blank, two names could become one
+            blank = pc.match_substring_regex(lines.text, r"^[^\t]*\S +\pL{2,}\t")
+            words.refuse(blank, "a set's name may not hold a blank")
         words.refuse(words.widths <= first, f"too few values for {file.layout.value}")
         if file.layout is Layout.SET_LIST:
             words.table(file.layout.value, pos=2).integers("pos")
@@ -114,10 +118,10 @@ def _align(file: SetFile, variants: pd.DataFrame, rows: pd.DataFrame, kind: str)
     return expand_ranges(first, first + counts)[1]
 
 
-def _words(file: SetFile, weight_rows: str | None = None) -> Iterator[Words]:
+def _words(file: SetFile, weight_rows: str) -> Iterator[Words]:
     """In rows that hold weights, a comma inside a number that stands alone is a decimal comma."""
     for lines in file.blocks():
-        if weight_rows is not None and pc.match_substring(lines.text, ",").true_count:
+        if pc.match_substring(lines.text, ",").true_count:
             pointed = pc.replace_substring_regex(lines.text, r'([\s;"]-?\d+),(\d)', r"\1.\2")
             has_weights = pc.match_substring_regex(lines.text, weight_rows)
             lines = Lines(pc.if_else(has_weights, pointed, lines.text), lines.numbers)

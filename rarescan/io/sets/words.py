@@ -25,9 +25,10 @@ def content_lines(path: Place, size: int = BLOCK_BYTES) -> Iterator[Lines]:
         end = first_true(pc.starts_with(lines.text, "##FASTA"))
         if end is not None:
             lines = Lines(lines.text[:end], lines.numbers[:end])
-        if (row := first_true(pc.match_substring_regex(lines.text, SPREADSHEET_ERROR))) is not None:
-            place, start = f"{path}, line {lines.numbers[row]}", lines.text[row].as_py()[:40]
-            raise InputError(f"{place}: {start!r} starts with a spreadsheet's error")
+        kept = lines.without(SPREADSHEET_ERROR, b'"#')
+        if len(kept.numbers) < len(lines.numbers):
+            line = np.setdiff1d(lines.numbers, kept.numbers)[0]
+            raise InputError(f"{path}, line {line}: it starts with a spreadsheet's error")
         yield lines.without(r'^"?(#|```|track\s.*=|browser\s|track$)', b'"#`tb')
         if end is not None:
             return

@@ -191,6 +191,8 @@ def test_genes_that_share_a_name_stay_apart(write):
         ("1\t5\t9\tA\t0\n1\t5\t9\t\t0\n", "line 2: the fourth cell is empty"),
         ("A 1:1-5,1:7\n", "'1:7' is not of the form"),
         ("A v1;1 v2\n", "line 1, column 'variant': 'v2' has no weight"),
+        ("A\tT1\tchr1\t+\tNaN\t9\nB\tT2\tchr1\t+\t5\t9\n", "line 1, column 'start'"),
+        ("Wnt up\trs1\nWnt down\trs2\nB\trs3\n", "line 1: a set's name may not hold a blank"),
         ("# nothing\n", "is empty"),
     ],
 )
@@ -218,6 +220,7 @@ def test_a_variant_list_is_names_or_a_file(write):
         ("1:100:A:G 7157 1\n1:150:A:G 7157 2\n", {"7157": [100, 150]}),
         ("1:100:A:G 1:50-170 LoF\n", {"1:50-170": [100]}),
         ("chr1_w1 1 100 v100,v150\n", {"chr1_w1": [100, 150]}),
+        ("A 1E+00 1E+02 v100,v150\n", {"A": [100, 150]}),
         ("7157 1 100 v100\n", {"7157": [100]}),
         ("A 1:500-\n", {"A": [500, 600, 601]}),
     ],

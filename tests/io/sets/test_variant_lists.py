@@ -74,7 +74,8 @@ def test_a_list_may_match_nothing_but_not_be_from_another_build(write):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("1 100 200\n1 300 400\n", "looks like ranges"),
+        ("1 100 200\n1 300 400\n", "takes no ranges"),
+        ("1 100 A\n", "not a known layout"),
         ("chrom start end\n1 100 200\n", "needs a column named ID"),
         ("1 100 A T\n1 200 C CT\n1 3x0 G A\n", "line 3, column 'pos'"),
         ("rs1\n#N/A\n", "line 2: .* spreadsheet"),
