@@ -74,16 +74,6 @@ RESAVED = {
 }
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write_file(content):
-        path = tmp_path / "sets.txt"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return path
-
-    return write_file
-
-
 def members(definitions):
     found = {name: set() for name in definitions.names}
     for owner, chrom, start, end in definitions.intervals.itertuples(index=False):

@@ -5,24 +5,14 @@ from rarescan import InputError
 from rarescan.io.sets import parse_variant_list, read_variant_list
 
 LABELS = pd.DataFrame(
-    [
-        ("chr1", 100, "rs1", "A", "G"),
-        ("chr1", 100, "rs1", "A", "T"),
-        ("chr1", 200, "exm2", "C", "CT"),
-        ("chr1", 300, "kgp3", "G", "A"),
-        ("chr1", 400, ".", "T", "C"),
-    ],
-    columns=["chrom", "pos", "id", "ref", "alt"],
+    {
+        "chrom": "chr1",
+        "pos": [100, 100, 200, 300, 400],
+        "id": ["rs1", "rs1", "exm2", "kgp3", "."],
+        "ref": list("AACGT"),
+        "alt": ["G", "T", "CT", "A", "C"],
+    }
 )
-
-
-@pytest.fixture
-def write(tmp_path):
-    def write_file(content, name="list.txt"):
-        (tmp_path / name).write_text(content)
-        return tmp_path / name
-
-    return write_file
 
 
 def found(*sources):
