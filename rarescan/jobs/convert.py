@@ -16,10 +16,12 @@ from rarescan.io.genotypes.ploidy import build_of
 from rarescan.io.genotypes.samples import positions_in_first
 from rarescan.io.genotypes.sources import fingerprints_of, open_source
 from rarescan.io.genotypes.sources.source import Source
+from rarescan.io.genotypes.species import autosomes_of, count_autosomes
 from rarescan.io.genotypes.staging import Piece, StagingTask, in_genome_order, stage
 from rarescan.io.genotypes.writer import finish_store, write_records
 from rarescan.io.storage import Location, Place, locate, remove
 from rarescan.jobs.execution import ExecutionOptions, Executor, open_executor, without_queue
+from rarescan.scanner.genome import HUMAN_AUTOSOMES
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -49,18 +51,19 @@ def convert(
     dosage_tolerance: float = ConversionOptions.dosage_tolerance,
     genome_build: str | None = None,
     allow_absent_chunks: bool = False,
+    keep_failed_calls: bool = False,
     overwrite: bool = False,
     progress: bool = False,
     **execution: Unpack[ExecutionOptions],
 ) -> Conversion:
     """Convert VCF, BCF, VCF Zarr, PLINK bed or pgen files of the same samples into a store.
 
-    Calls with a GQ below `min_gq` or a DP below `min_dp` become missing. `dosage` names a FORMAT
-    field to use in place of GT; values within `dosage_tolerance` of a homozygote become it.
-    `genome_build`, GRCh37 or GRCh38, is needed only if ploidy on X depends on it and the header
-    does not tell. `allow_absent_chunks` reads the chunks that a VCF Zarr source lacks as reference
-    calls. The same call again does only what is missing. A store of other files or options at
-    `out` is replaced only with `overwrite`.
+    Calls with a GQ below `min_gq` or a DP below `min_dp` become missing, and so do those that fail
+    FORMAT/FT, unless `keep_failed_calls`. `dosage` names a FORMAT field to use in place of GT;
+    values within `dosage_tolerance` of a homozygote become it. `genome_build`, GRCh37 or GRCh38, is
+    needed only if ploidy on X depends on it and the header does not tell. `allow_absent_chunks`
+    reads the chunks that a VCF Zarr source lacks as reference calls. The same call again does only
+    what is missing. A store of other files or options at `out` is replaced only with `overwrite`.
     """
     options = ConversionOptions(
         min_gq=min_gq,
@@ -69,6 +72,7 @@ def convert(
         dosage_tolerance=dosage_tolerance,
         genome_build=genome_build,
         allow_absent_chunks=allow_absent_chunks,
+        keep_failed_calls=keep_failed_calls,
     )
     if not overwrite:
         execution = without_queue(execution, when=partial(layout.is_finished, locate(out)))
@@ -89,6 +93,8 @@ def convert_files(
     """`convert`, for a job that has its own executor."""
     paths = [genotypes] if isinstance(genotypes, Place) else genotypes
     sources = [open_source(locate(path), options) for path in paths]
+    if len(sources) > 1 and (autosomes := _autosomes(sources)) != HUMAN_AUTOSOMES:
+        sources = [open_source(locate(path), options, autosomes) for path in paths]
     job = ConversionJob(
         locate(out), sources, _staging_tasks(sources), options, recipe(paths, options)
     )
@@ -151,17 +157,33 @@ class ConversionJob:
             reading, writing = (Checkpoints.of(staging, step) for step in CONVERSION_STEPS)
             task = partial(stage, staging, n_samples)
             staged = _map_missing(executor, reading, task, self.tasks, "Reading genotypes")
-            pieces = in_genome_order([piece for pieces in staged for piece in pieces])
+            pieces = [piece for pieces in staged for piece in pieces]
+            autosomes = _autosomes(sources, pieces)
+            pieces = in_genome_order(pieces, autosomes)
             _check_contents(sources, pieces, options)
             plan, parts = plan_store(
-                pieces, n_samples=n_samples, options=options, genome_build=genome_build
+                pieces,
+                n_samples=n_samples,
+                options=options,
+                genome_build=genome_build,
+                autosomes=autosomes,
             )
             if reading.total() and not writing.total():  # nobody has begun to write, or finished
                 layout.mark(store, self.recipe)
                 layout.clear(store)
             write = partial(write_records, store, staging, plan)
             written = _map_missing(executor, writing, write, parts, "Writing the store")
-            finish_store(store, plan, sources, written, self.recipe)
+            n_empty = len(sources) - len({piece.source for piece in pieces})
+            finish_store(store, plan, sources, written, self.recipe, n_empty)
+
+
+def _autosomes(sources: Sequence[Source], pieces: Sequence[Piece] = ()) -> int:
+    """The species' number of autosomes, from the headers and any records that have been read."""
+    last = {source.path: dict(source.last_positions) for source in sources}
+    for piece in pieces:
+        last[piece.source][piece.chrom] = piece.last_position
+    counted = (count_autosomes(source.contig_lengths, last[source.path]) for source in sources)
+    return autosomes_of({source.path: source.autosomes for source in sources}, counted)
 
 
 def _map_missing(
@@ -201,12 +223,12 @@ def _staging_tasks(sources: Sequence[Source]) -> list[StagingTask]:
 def _check_contents(
     sources: Sequence[Source], pieces: Sequence[Piece], options: ConversionOptions
 ) -> None:
-    """Refuse a file that turns out to hold nothing to test, whatever its header declares."""
+    """Refuse files that turn out to hold nothing to test. Empty ones among others are skipped."""
+    if not pieces:
+        raise InputError(f"{sources[0].path} has no records")
     for source in sources:
         own = [piece for piece in pieces if piece.source == source.path]
-        if not own:
-            raise InputError(f"{source.path} has no records")
-        if not any(piece.has_dosages if options.dosage else piece.has_calls for piece in own):
+        if own and not any(one.has_dosages if options.dosage else one.has_calls for one in own):
             raise source.lacks(options.dosage or "GT")
     if all(piece.n_alleles == 1 for piece in pieces):
         raise InputError(f"{sources[0].path} has no record with an ALT allele")

@@ -14,16 +14,19 @@ from rarescan.scanner.ragged import expand_ranges, owners_of, starts_of
 class CarrierLists(NamedTuple):
     """For each variant, the people who carry its minor allele or have no call.
 
-    Variant j owns entries `starts[j]:starts[j + 1]`, in ascending order of sample.
+    Variant j owns entries `starts[j]:starts[j + 1]`, in ascending order of sample. A hemizygote on
+    X has the `copies` of a homozygote, as tests take him, though he counts for one allele.
     """
 
     starts: NDArray[np.int64]
     samples: NDArray[np.int32]  # position in the cohort
     copies: NDArray[np.float32]  # of the minor allele, or its dosage; NaN is a missing call
+    hemizygous: NDArray[np.bool_] = np.empty(0, np.bool_)  # per entry, or empty if nobody is
 
     def take(self, rows: NDArray[np.integer]) -> "CarrierLists":
         starts, entries = expand_ranges(self.starts[rows], self.starts[rows + 1])
-        return CarrierLists(starts, self.samples[entries], self.copies[entries])
+        hemizygous = self.hemizygous[entries] if len(self.hemizygous) else self.hemizygous
+        return CarrierLists(starts, self.samples[entries], self.copies[entries], hemizygous)
 
     def dense(self, n_people: int) -> NDArray[np.float64]:
         """People by variants."""
@@ -33,10 +36,14 @@ class CarrierLists(NamedTuple):
 
     @staticmethod
     def concatenate(parts: Sequence["CarrierLists"]) -> "CarrierLists":
+        flags = [part.hemizygous for part in parts]
+        if any(map(len, flags)):  # resizing fills an empty array with zeros
+            flags = [np.resize(part.hemizygous, len(part.samples)) for part in parts]
         return CarrierLists(
             starts_of(np.concatenate([np.diff(part.starts) for part in parts])),
             np.concatenate([part.samples for part in parts]),
             np.concatenate([part.copies for part in parts]),
+            np.concatenate(flags),
         )
 
 
@@ -65,7 +72,7 @@ class Variants:
     index: NDArray[np.int64]  # ascending row number among all ALT alleles of the genotypes
     chrom: NDArray[np.int32]  # position in the genotypes' list of chromosomes
     position: NDArray[np.int64]
-    mac: NDArray[np.float64]  # copies of the minor allele in the cohort
+    mac: NDArray[np.float64]  # copies of the minor allele in the cohort; a hemizygote has one
     maf: NDArray[np.float64]  # mac over the number of called alleles
     alt_is_minor: NDArray[np.bool_]
     carriers: CarrierLists

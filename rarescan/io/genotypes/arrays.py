@@ -21,7 +21,7 @@ from rarescan.io.genotypes.plan import StorePlan
 from rarescan.io.genotypes.records import Records
 from rarescan.io.genotypes.sources.source import Source
 from rarescan.io.storage import Location, stamps_under, write_whole
-from rarescan.scanner.genome import chromosome_key
+from rarescan.scanner.genome import contig_key
 from rarescan.scanner.jit import kernel
 from rarescan.scanner.ragged import starts_of
 
@@ -171,7 +171,9 @@ def finish_arrays(
 ) -> dict[str, int]:
     """Write the small arrays and all metadata. Returns how many chunks each array has."""
     arrays = _chunked_arrays(plan)
-    lengths = {chromosome_key(c): n for s in sources for c, n in s.contig_lengths.items()}
+    lengths = {
+        contig_key(c, plan.autosomes): n for s in sources for c, n in s.contig_lengths.items()
+    }
     meanings = {name: text for s in sources for name, text in s.filter_descriptions.items()}
     small = {
         "sample_id": (object, ["samples"], sources[0].sample_ids),

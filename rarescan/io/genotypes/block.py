@@ -1,8 +1,8 @@
 """One block of the index, seen by one cohort through one filter."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ from rarescan.scanner.variants import CarrierLists, VariantFilter, Variants
 # In order of precedence. "common" comes before the call rate so that it can be settled unread.
 REASONS = (
     "outside_region",
+    "excluded",
+    "not_extracted",
     "failed_filter",
     "star_allele",
     "common",
@@ -42,9 +44,7 @@ class Cohort:
         return positions
 
     def bits(self) -> NDArray[np.int64]:
-        members = np.zeros(64 * tiers.word_count(self.n_store_samples), np.bool_)
-        members[self.sample_at] = True
-        return np.packbits(members, bitorder="little").view(np.int64)
+        return tiers.bits_of(self.sample_at, self.n_store_samples)
 
 
 class Survey(NamedTuple):
@@ -60,7 +60,11 @@ class Survey(NamedTuple):
 
 
 class Selection:
-    """Decides which of a block's variants are kept, and loads no more than that takes."""
+    """Decides which of a block's variants are kept, and loads no more than that takes.
+
+    `listed` flags the rows that lists of variants drop, by reason. `has_copies` flags the store's
+    samples that have this chromosome, if not all do: the others' calls are missing.
+    """
 
     def __init__(
         self,
@@ -71,8 +75,15 @@ class Selection:
         unit: int,
         filters: Sequence[str],
         wanted: NDArray[np.bool_] | None,
+        listed: Mapping[str, NDArray[np.bool_]],
+        is_x: bool,
+        has_copies: NDArray[np.bool_] | None = None,
     ) -> None:
-        self._load, self.cohort, self._unit = load, cohort, unit
+        self._load, self.cohort, self._unit, self.is_x = load, cohort, unit, is_x
+        self.has_copies = None if has_copies is None else has_copies[cohort.sample_at]
+        self._holders = cohort
+        if self.has_copies is not None:
+            self._holders = replace(cohort, sample_at=cohort.sample_at[self.has_copies])
         self.sites = sites = load("sites")
         accepted = {"PASS", ".", "", *variant_filter.allowed_filters}
         self._failures = [set(text.split(";")) - accepted for text in filters]
@@ -84,12 +95,17 @@ class Selection:
         if region := variant_filter.region:
             position = sites["position"]
             self._drop("outside_region", (position < region.start) | (position > region.end))
+        for reason, rows in listed.items():
+            self._drop(reason, rows)
         self._drop("failed_filter", np.array(list(map(bool, self._failures)))[sites["filter"]])
         self._drop("star_allele", sites["star"])
-        self._total, self._alleles, missing = sites["total"], sites["alleles"], sites["missing"]
-        if len(cohort) < cohort.n_store_samples:
+        if "total" not in sites:  # the stored counts do not hold once ploidy has changed
+            self._total, self._alleles, missing = self._tally()
+        elif len(cohort) < cohort.n_store_samples:
             self._drop("common", self._least_maf() >= variant_filter.max_maf)
             self._total, self._alleles, missing = self._tally()
+        else:
+            self._total, self._alleles, missing = sites["total"], sites["alleles"], sites["missing"]
         self.mac = np.minimum(self._total, unit * self._alleles - self._total) / unit
         self.maf = self.mac / np.maximum(self._alleles, 1)
         self._drop("common", self.maf >= variant_filter.max_maf)
@@ -142,7 +158,7 @@ class Selection:
 
     def _tally(self) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.int64]]:
         """The cohort's stored-allele total, called alleles and missing calls, for kept rows."""
-        sites, members = self.sites, self.cohort.bits()
+        sites, members = self.sites, self._holders.bits()
         tallies = np.zeros((3, len(self.kept)), np.int64)
         pattern, haploid = sites["pattern"], sites["haploid"]
         if len(rows := np.flatnonzero(self.kept & ~sites["in_planes"])):
@@ -150,8 +166,12 @@ class Selection:
         if len(rows := np.flatnonzero(self.kept & sites["in_planes"])):
             tiers.tally_planes(rows, *self.planes, pattern, haploid, members, tallies)
         n_haploid = np.bitwise_count((haploid & members).view(np.uint64)).sum(axis=1)
-        alleles = 2 * len(self.cohort) - n_haploid.astype(np.int64)
-        return tallies[0], alleles[pattern] - tallies[2], tallies[1]
+        alleles = 2 * len(self._holders) - n_haploid.astype(np.int64)
+        return (
+            tallies[0],
+            alleles[pattern] - tallies[2],
+            tallies[1] + len(self.cohort) - len(self._holders),
+        )
 
     @cached_property
     def lists(self) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.uint16]]:
@@ -164,7 +184,7 @@ class Selection:
         return np.cumsum(self.sites["in_planes"]) - 1, self._load("planes")["planes"]
 
     def _carriers(self, rows: NDArray[np.int64]) -> tuple[CarrierLists, NDArray[np.bool_]]:
-        sites, cohort = self.sites, self.cohort
+        sites, cohort = self.sites, self._holders
         list_starts, samples, values = self.lists
         lengths, in_planes = sites["entries"][rows], sites["in_planes"][rows]
         first, planes = list_starts[rows], np.empty((0, 0, 0), np.int64)
@@ -184,4 +204,26 @@ class Selection:
         if not cohort.in_store_order:
             order = np.argsort(owners_of(starts) * len(cohort) + people)
             people, copies = people[order], copies[order]
-        return CarrierLists(starts, people, copies), turned
+        carriers = CarrierLists(starts, people, copies)
+        if self.is_x and sites["haploid"].any():
+            hemizygous = tiers.double_haploid(
+                carriers, sites["pattern"][rows], sites["haploid"], cohort.sample_at
+            )
+            carriers = carriers._replace(hemizygous=hemizygous)
+        if self.has_copies is not None:
+            carriers = _with_others_missing(carriers, self.has_copies)
+        return carriers, turned
+
+
+def _with_others_missing(carriers: CarrierLists, flags: NDArray[np.bool_]) -> CarrierLists:
+    """Turn lists over the flagged people into lists over all, in which the rest have no call."""
+    others, n_variants = np.flatnonzero(~flags), len(carriers.starts) - 1
+    people = np.flatnonzero(flags)[carriers.samples]
+    starts = carriers.starts + len(others) * np.arange(n_variants + 1)
+    own = np.arange(len(people)) + len(others) * owners_of(carriers.starts)
+    own += np.searchsorted(others, people)
+    samples, copies = np.empty(starts[-1], np.int32), np.full(starts[-1], np.nan, np.float32)
+    is_other = np.ones(starts[-1], np.bool_)
+    samples[own], copies[own], is_other[own] = people, carriers.copies, False
+    samples[is_other] = np.tile(others.astype(np.int32), n_variants)
+    return CarrierLists(starts, samples, copies)

@@ -55,26 +55,40 @@ class CommonVariants:
         """|r| between the chosen ones and `scores` rounded to 6 bits, where called and included."""
         selection, rows = self._selection, self._rows[chosen]
         low, high = scores[included].min(), scores[included].max()
+        if selection.has_copies is not None and (included & selection.has_copies).any():
+            included = included & selection.has_copies
         levels = np.rint((scores - low) * ((2**_SCORE_BITS - 1) / max(high - low, 1e-300)))
         by_sample = np.zeros((2, 64 * tiers.word_count(self.genotypes.n_samples)), np.uint8)
         by_sample[:, selection.cohort.sample_at[included]] = np.broadcast_arrays(
             levels[included], 1
         )
-        masks = np.array([by_sample[0] >> bit & 1 for bit in range(_SCORE_BITS)] + [by_sample[1]])
-        # By variant: the sums of g, g * g and g * score, then the missing calls and their scores.
-        sums, in_planes = np.zeros((len(rows), 5)), selection.sites["in_planes"][rows]
-        if in_planes.any():
-            slots, planes = selection.planes
-            words = np.packbits(masks, axis=1, bitorder="little").view(np.int64)
-            sums[in_planes] = _plane_sums(slots[rows[in_planes]], planes, words)
-        if not in_planes.all():
-            starts, samples, values = selection.lists
-            sums[~in_planes] = _list_sums(rows[~in_planes], starts, samples, values, by_sample)
+        sums = self._sums(rows, by_sample)
+        if selection.is_x:  # a hemizygote's g is twice his stored value
+            patterns, haploid = selection.sites["pattern"][rows], selection.sites["haploid"]
+            for pattern in np.unique(patterns):
+                one_copy = np.unpackbits(haploid[pattern].view(np.uint8), bitorder="little")
+                if one_copy.any():
+                    here = patterns == pattern
+                    sums[here] += self._sums(rows[here], by_sample * one_copy) * [1, 3, 1, 0, 0]
         copies, squares, products, missing, lost = sums.T
         called = np.maximum(included.sum() - missing, 1)
         covariances = products - copies * (levels[included].sum() - lost) / called
         scale = (squares - copies**2 / called) * included.sum() * levels[included].var()
         return np.abs(covariances) / np.sqrt(np.where(scale > 1e-6, scale, np.inf))
+
+    def _sums(self, rows: Indexes, by_sample: NDArray[np.uint8]) -> Floats:
+        """By variant: the sums of g, g * g and g * score, then missing calls and their scores."""
+        selection = self._selection
+        sums, in_planes = np.zeros((len(rows), 5)), selection.sites["in_planes"][rows]
+        if in_planes.any():
+            slots, planes = selection.planes
+            masks = [by_sample[0] >> bit & 1 for bit in range(_SCORE_BITS)] + [by_sample[1]]
+            words = np.packbits(masks, axis=1, bitorder="little").view(np.int64)
+            sums[in_planes] = _plane_sums(slots[rows[in_planes]], planes, words)
+        if not in_planes.all():
+            starts, samples, values = selection.lists
+            sums[~in_planes] = _list_sums(rows[~in_planes], starts, samples, values, by_sample)
+        return sums
 
 
 @kernel

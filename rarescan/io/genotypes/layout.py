@@ -127,6 +127,8 @@ def check_destination(
         problem = f"is a store of other files ({', '.join(earlier[:3])})"
         if not earlier:
             problem = "is an unfinished store of other files or options"
+        elif "keep_failed_calls" not in (_manifest(out) or {})["options"]:
+            problem = "was made by an earlier version, which kept calls that fail FORMAT/FT"
         elif set(earlier) == set(sources):
             problem = "was made with other options, or its files have changed since"
         raise InputError(f"{out} {problem}. Choose another output, or give --overwrite")

@@ -16,6 +16,7 @@ class ConversionOptions:
     dosage_tolerance: float = 0.01  # dosages closer than this to a homozygote become it
     genome_build: str | None = None  # places X's pseudo-autosomal regions
     allow_absent_chunks: bool = False  # in a VCF Zarr source, which reads them as zeros
+    keep_failed_calls: bool = False  # otherwise a call that fails FORMAT/FT becomes missing
 
     def __post_init__(self) -> None:
         for option, value in (("--min-gq", self.min_gq), ("--min-dp", self.min_dp)):

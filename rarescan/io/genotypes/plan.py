@@ -8,7 +8,7 @@ import numpy as np
 from rarescan.io.genotypes.options import ConversionOptions
 from rarescan.io.genotypes.staging import Piece
 from rarescan.io.genotypes.tiers import DOSAGE_UNIT
-from rarescan.scanner.genome import chromosome_key
+from rarescan.scanner.genome import contig_key
 from rarescan.scanner.ragged import starts_of
 
 CHUNK_RECORDS = 8192  # at most, in a Zarr chunk
@@ -32,6 +32,7 @@ class StorePlan:
     last_position: int
     options: ConversionOptions
     genome_build: str | None
+    autosomes: int
 
     @property
     def unit(self) -> int:
@@ -43,7 +44,9 @@ class StorePlan:
         return ["PASS", *sorted(names - {"PASS", ".", ""})]
 
     def chromosome_numbers(self) -> dict[str, int]:
-        return {chromosome_key(name): number for number, name in enumerate(self.chromosomes)}
+        return {
+            contig_key(name, self.autosomes): number for number, name in enumerate(self.chromosomes)
+        }
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,12 @@ class WritingTask:
 
 
 def plan_store(
-    pieces: Sequence[Piece], *, n_samples: int, options: ConversionOptions, genome_build: str | None
+    pieces: Sequence[Piece],
+    *,
+    n_samples: int,
+    options: ConversionOptions,
+    genome_build: str | None,
+    autosomes: int,
 ) -> tuple[StorePlan, list[WritingTask]]:
     """Choose chunks and tasks that bound memory, for pieces in genome order."""
     starts = starts_of(np.array([piece.n_records for piece in pieces]))
@@ -86,7 +94,7 @@ def plan_store(
 
     spelling: dict[str, str] = {}
     for piece in pieces:
-        spelling.setdefault(chromosome_key(piece.chrom), piece.chrom)
+        spelling.setdefault(contig_key(piece.chrom, autosomes), piece.chrom)
     sample_chunks = -(-n_samples * chunk_records // CHUNK_CALLS)
     plan = StorePlan(
         n_records=n_records,
@@ -100,5 +108,6 @@ def plan_store(
         last_position=max(piece.last_position for piece in pieces),
         options=options,
         genome_build=genome_build,
+        autosomes=autosomes,
     )
     return plan, tasks

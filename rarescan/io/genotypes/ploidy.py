@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rarescan.errors import InputError
-from rarescan.scanner.genome import chromosome_key
+from rarescan.scanner.genome import HUMAN_AUTOSOMES, chromosome_key, contig_key
 
 
 class Build(NamedTuple):
@@ -15,6 +15,7 @@ class Build(NamedTuple):
     par2_start: int
 
 
+HAPLOID_CONTIGS = ("X", "Y", "MT")
 BUILDS = {
     "GRCh37": Build(155_270_560, 2_699_520, 154_931_044),
     "GRCh38": Build(156_040_895, 2_781_479, 155_701_383),
@@ -28,15 +29,16 @@ def build_of(contig_lengths: dict[str, int]) -> str | None:
 
 
 def may_be_haploid(
-    chrom: str, positions: NDArray[np.int64], build: str | None
+    chrom: str, positions: NDArray[np.int64], build: str | None, autosomes: int
 ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
     """Flag sites on Y, MT, or X outside its pseudo-autosomal regions.
 
-    The second array flags the sites that cannot be placed because the build is not known.
+    The second array flags the sites that cannot be placed because the build is not known. In other
+    species than ours, only a chromosome code such as XY marks a site as pseudo-autosomal.
     """
-    key = chromosome_key(chrom)
-    if key != "X":
-        return np.full(len(positions), key in ("Y", "MT")), np.zeros(len(positions), np.bool_)
+    key = contig_key(chrom, autosomes)
+    if key != "X" or autosomes != HUMAN_AUTOSOMES:
+        return np.full(len(positions), key in HAPLOID_CONTIGS), np.zeros(len(positions), np.bool_)
     builds = BUILDS.values() if build is None else [BUILDS[build]]
     answers = np.array([(positions > b.par1_end) & (positions < b.par2_start) for b in builds])
     votes = answers.sum(axis=0)

@@ -1,8 +1,8 @@
 """Reads one or several stores as one genome."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -11,13 +11,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rarescan.errors import InputError
-from rarescan.io.genotypes import layout
+from rarescan.io.fingerprints import digest
+from rarescan.io.genotypes import layout, ploidy
 from rarescan.io.genotypes.block import REASONS, Cohort, Selection, Survey
-from rarescan.io.genotypes.packing import damaged, read_checked, read_object
+from rarescan.io.genotypes.block_table import Store, merge_blocks, part_of_block
+from rarescan.io.genotypes.males import as_haploid
+from rarescan.io.genotypes.packing import read_checked, read_object
 from rarescan.io.genotypes.samples import positions_in_first
-from rarescan.io.storage import Location, Place, locate, names_in
+from rarescan.io.genotypes.tiers import bits_of
+from rarescan.io.storage import Location, Place, locate
 from rarescan.io.values import table_from_array
-from rarescan.scanner.genome import chromosome_key, chromosome_order
+from rarescan.scanner.genome import PARTS_OF_X, chromosome_key, contig_key
 from rarescan.scanner.ragged import starts_of
 from rarescan.scanner.variants import CarrierLists, VariantFilter, Variants
 
@@ -41,28 +45,25 @@ class Blocks:
         return np.searchsorted(self.first_index, indexes, "right") - 1
 
 
-@dataclass(frozen=True)
-class _Store:
-    path: str
-    manifest: dict[str, Any]
-    sample_at: NDArray[np.int32] | None  # its number for each of the first store's samples
-
-
 @dataclass(frozen=True, eq=False)
 class Genotypes:
     """One or several stores. Immutable, so threads can share it, and small when pickled."""
 
     chromosomes: tuple[str, ...]  # as the files spell them, in genome order
+    autosomes: int  # of the species, which says what numbers stand for X, Y and MT
     blocks: Blocks = field(repr=False)
-    _stores: tuple[_Store, ...] = field(repr=False)
-    _places: NDArray[np.int64] = field(repr=False)  # per block: store, first record, checksums
+    _stores: tuple[Store, ...] = field(repr=False)
+    _places: dict[str, NDArray] = field(repr=False)  # the columns from `merge_blocks`
+    _males: NDArray[np.bool_] | None = field(default=None, repr=False)
+    _excluded: NDArray[np.int64] | None = field(default=None, repr=False)
+    _extracted: NDArray[np.int64] | None = field(default=None, repr=False)
 
     @classmethod
     def open(cls, paths: Sequence[Place]) -> "Genotypes":
         """Open finished stores that hold the same samples and different parts of the genome."""
         if not paths:
             raise InputError("no genotypes were given")
-        stores: list[_Store] = []
+        stores: list[Store] = []
         first_ids: list[str] = []
         for path in map(locate, paths):
             manifest = layout.read_manifest(path)
@@ -71,8 +72,36 @@ class Genotypes:
             first_ids = first_ids or ids
             positions = positions_in_first(str(path), ids, str(paths[0]), first_ids)
             sample_at = None if positions is None else np.argsort(positions).astype(np.int32)
-            stores.append(_Store(str(path), manifest, sample_at))
-        return cls(*_merge_blocks(stores))
+            stores.append(Store(str(path), manifest, sample_at))
+        chromosomes, autosomes, rows = merge_blocks(stores)
+        sizes, n_entries = rows["n_variants"], rows.pop("n_entries")
+        span = rows.pop("chrom"), rows.pop("first_position"), rows.pop("last_position")
+        blocks = Blocks(*span, starts_of(sizes)[:-1], sizes, n_entries)
+        return cls(chromosomes, autosomes, blocks, tuple(stores), rows)
+
+    def with_males(self, males: NDArray[np.bool_]) -> "Genotypes":
+        """Read calls as a PLINK fileset with these sexes gives them, from a flag per sample.
+
+        Males become haploid on Y and on X outside its pseudo-autosomal regions, and everyone on
+        MT. A heterozygous call there is missing, and so is any call on Y but a male's.
+        """
+        if np.shape(males) != (self.n_samples,):
+            raise ValueError(f"expected a flag for each of {self.n_samples:,} samples")
+        return replace(self, _males=np.asarray(males, np.bool_))
+
+    def without(self, excluded: NDArray[np.int64]) -> "Genotypes":
+        """Drop the variants with these indexes, beside any that are dropped already."""
+        earlier = excluded if self._excluded is None else self._excluded
+        return replace(self, _excluded=np.union1d(earlier, excluded).astype(np.int64))
+
+    def only(self, extracted: NDArray[np.int64]) -> "Genotypes":
+        """Drop all variants but those with these indexes."""
+        earlier = extracted if self._extracted is None else self._extracted
+        return replace(self, _extracted=np.intersect1d(earlier, extracted).astype(np.int64))
+
+    def key_of(self, chrom: str) -> str:
+        """The `chromosome_key` of a name in these genotypes' species."""
+        return chromosome_key(chrom, self.autosomes)
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -81,7 +110,18 @@ class Genotypes:
     @property
     def fingerprints(self) -> tuple[str, ...]:
         """A hash of each store's samples, sites and calls."""
-        return tuple(store.manifest["fingerprint"] for store in self._stores)
+        hashes = [store.manifest["fingerprint"] for store in self._stores]
+        names = [
+            name
+            for store in self._stores
+            if "autosomes" not in store.manifest
+            for name in store.manifest["chromosomes"]
+        ]
+        keys = [contig_key(name, self.autosomes) for name in names]
+        # Earlier versions put these variants in another order, so their runs' indexes do not fit.
+        if keys != list(map(contig_key, names)) or not set(keys).isdisjoint(PARTS_OF_X):
+            return tuple(map(digest, hashes))
+        return tuple(hashes)
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -90,8 +130,10 @@ class Genotypes:
 
     @property
     def conversion_options(self) -> tuple[dict[str, Any], ...]:
-        """Each store's `ConversionOptions`, as plain values."""
-        return tuple(store.manifest["options"] for store in self._stores)
+        """Each store's `ConversionOptions`, as plain values. Earlier versions did not read FT."""
+        return tuple(
+            {"keep_failed_calls": True} | store.manifest["options"] for store in self._stores
+        )
 
     @property
     def conversion_counts(self) -> dict[str, int]:
@@ -173,7 +215,7 @@ class Genotypes:
     def lies_outside(self, block: int, variant_filter: VariantFilter) -> bool:
         region, blocks = variant_filter.region, self.blocks
         return region is not None and (
-            region.chrom != chromosome_key(self.chromosomes[blocks.chrom[block]])
+            self.key_of(region.chrom) != self.key_of(self.chromosomes[blocks.chrom[block]])
             or region.start > blocks.last_position[block]
             or region.end < blocks.first_position[block]
         )
@@ -184,12 +226,16 @@ class Genotypes:
             read_checked(*self._object(block, part))
 
     def _load(self, block: int, part: str) -> dict[str, NDArray]:
-        return read_object(*self._object(block, part))
+        arrays = read_object(*self._object(block, part))
+        if (first := self._places["first_row"][block]) < 0:
+            return arrays
+        rows = slice(first, first + self.blocks.n_variants[block])
+        return part_of_block(part, arrays, read_object(*self._object(block, "sites")), rows)
 
     def _object(self, block: int, part: str) -> tuple[Location, int]:
-        store, first_record, *checksums = self._places[block].tolist()
-        path = layout.block_path(self._stores[store].path, first_record, part)
-        return path, checksums[layout.BLOCK_PARTS.index(part)]
+        store, first_record = (self._places[name][block] for name in ("store", "first_record"))
+        checksum = self._places["checksums"][block, layout.BLOCK_PARTS.index(part)]
+        return layout.block_path(self._stores[store].path, first_record, part), int(checksum)
 
     def select(
         self,
@@ -199,16 +245,57 @@ class Genotypes:
         wanted: NDArray[np.bool_] | None = None,
     ) -> Selection:
         """For readers that need less than `read` gives."""
-        store = self._stores[self._places[block, 0]]
+        store = self._stores[self._places["store"][block]]
         sample_at = samples if store.sample_at is None else store.sample_at[samples]
+        contig = store.manifest["chromosomes"][self._places["contig"][block]]
+        key = contig_key(contig, self.autosomes)
+        load: Callable[[str], dict[str, NDArray]] = partial(self._load, block)
+        has_copies = None
+        if self._males is not None and key in ploidy.HAPLOID_CONTIGS:
+            males = self._males
+            if store.sample_at is not None:
+                males = males[np.argsort(store.sample_at)]
+            load = self._load_haploid(block, store, contig, males | (key == "MT")).__getitem__
+            has_copies = males if key == "Y" else None
+        listed = {}
+        if self._excluded is not None:
+            listed["excluded"] = self._flag(block, self._excluded)
+        if self._extracted is not None:
+            listed["not_extracted"] = ~self._flag(block, self._extracted)
         return Selection(
-            partial(self._load, block),
+            load,
             Cohort(np.array(sample_at, np.int32), self.n_samples, store.sample_at is None),
             variant_filter,
             unit=store.manifest["unit"],
             filters=store.manifest["filters"],
             wanted=wanted,
+            listed=listed,
+            is_x=self.key_of(contig) == "X",
+            has_copies=has_copies,
         )
+
+    def _flag(self, block: int, indexes: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Which of a block's variants are among these ascending indexes."""
+        first, flags = self.blocks.first_index[block], np.zeros(self.blocks.n_variants[block], bool)
+        start, stop = np.searchsorted(indexes, [first, first + len(flags)])
+        flags[indexes[start:stop] - first] = True
+        return flags
+
+    def _load_haploid(
+        self, block: int, store: Store, contig: str, haploid: NDArray[np.bool_]
+    ) -> dict[str, dict[str, NDArray]]:
+        """A block's parts, in which the store's flagged samples have one copy where they can."""
+        parts = {part: self._load(block, part) for part in ("sites", "lists", "planes")}
+        sites, build = parts["sites"], store.manifest["options"]["genome_build"]
+        people = bits_of(np.flatnonzero(haploid), self.n_samples)
+        rows, unsure = ploidy.may_be_haploid(contig, sites["position"], build, self.autosomes)
+        names = (name for one in self._stores for name in one.manifest["chromosomes"])
+        if any(contig_key(name, self.autosomes) in PARTS_OF_X for name in names):
+            rows[:] = True  # as in PLINK, since pseudo-autosomal sites have codes of their own
+        elif (unsure := unsure & (people & ~sites["haploid"]).any(axis=1)[sites["pattern"]]).any():
+            site = f"{contig}:{sites['position'][unsure][0]}"
+            raise ploidy.unknown_build(store.path, site, "diploid males")
+        return as_haploid(parts, rows, people, store.manifest["unit"])
 
 
 _LABELS = pa.schema(
@@ -231,48 +318,3 @@ def _no_variants() -> Variants:
 def _read_sample_ids(store: Location, manifest: dict[str, Any]) -> list[str]:
     packed = read_object(store / layout.SAMPLES, manifest["samples_checksum"])
     return table_from_array(packed["table"])["id"].to_pylist()
-
-
-def _read_block_table(store: _Store) -> dict[str, NDArray]:
-    table = read_object(locate(store.path) / layout.BLOCKS, store.manifest["blocks_checksum"])
-    present = set(names_in(locate(store.path) / layout.INDEX))
-    for first_record in table["first_record"].tolist():
-        for part in layout.BLOCK_PARTS:
-            if layout.block_name(first_record, part) not in present:
-                raise damaged(layout.block_path(store.path, first_record, part), "is missing")
-    return table
-
-
-def _merge_blocks(
-    stores: list[_Store],
-) -> tuple[tuple[str, ...], Blocks, tuple[_Store, ...], NDArray[np.int64]]:
-    """Put all stores' blocks into genome order, and refuse stores that overlap."""
-    spelling: dict[str, str] = {}
-    for store in stores:
-        for name in store.manifest["chromosomes"]:
-            spelling.setdefault(chromosome_key(name), name)
-    chromosomes = tuple(sorted(spelling.values(), key=chromosome_order))
-    number_of = {chromosome_key(name): number for number, name in enumerate(chromosomes)}
-
-    tables = [_read_block_table(store) for store in stores]
-    for number, (store, table) in enumerate(zip(stores, tables, strict=True)):
-        numbers = [number_of[chromosome_key(name)] for name in store.manifest["chromosomes"]]
-        table["chrom"] = np.array(numbers, np.int32)[table["chrom"]]
-        table["store"] = np.full(len(table["chrom"]), number)
-    rows = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
-    order = np.lexsort((rows["first_position"], rows["chrom"]))
-    rows = {name: column[order] for name, column in rows.items()}
-
-    chrom, owner = rows["chrom"], rows["store"]
-    first, last = rows["first_position"], rows["last_position"]
-    overlaps = (chrom[1:] == chrom[:-1]) & (owner[1:] != owner[:-1]) & (first[1:] <= last[:-1])
-    if overlaps.any():
-        at = overlaps.argmax() + 1
-        raise InputError(
-            f"{stores[owner[at - 1]].path} and {stores[owner[at]].path} both cover "
-            f"{chromosomes[chrom[at]]}:{first[at]}. Give each part of the genome once"
-        )
-    n_variants = rows["n_variants"]
-    blocks = Blocks(chrom, first, last, starts_of(n_variants)[:-1], n_variants, rows["n_entries"])
-    places = np.column_stack([owner, rows["first_record"], rows["checksums"]])
-    return chromosomes, blocks, tuple(stores), places

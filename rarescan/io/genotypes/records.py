@@ -18,6 +18,9 @@ NO_ALLELE = -2  # pads a haploid call
 MAX_ALLELES = 2**15 - 1
 NO_DOSAGE = 0xFFFF  # the call stands in for it
 BAD_DOSAGE = 0xFFFE
+FAILED = -np.inf  # in place of the GQ of a call that fails FORMAT/FT
+# The columns of `Calls.masked`. A call is counted under the first that applies.
+MASKS = ("calls_failing_ft", "calls_below_gq_or_dp", "calls_impossible_for_ploidy")
 
 SITES = pa.schema(
     {
@@ -38,7 +41,7 @@ class Calls(NamedTuple):
     samples: NDArray[np.int32]
     alleles: NDArray[np.int16]  # a pair per listed call
     dosages: NDArray[np.uint16]  # thousandths, per listed call and ALT; empty if not asked for
-    masked: NDArray[np.int64]  # per record, the calls that were made missing
+    masked: NDArray[np.int64]  # records by `MASKS`: the calls that were made missing
 
     @classmethod
     def empty(cls, n_records: int, n_calls: int, n_alts: int) -> "Calls":
@@ -48,7 +51,7 @@ class Calls(NamedTuple):
             np.empty(n_calls, np.int32),
             np.empty((n_calls, 2), np.int16),
             np.empty(n_calls * n_alts, np.uint16),
-            np.empty(n_records, np.int64),
+            np.zeros((n_records, len(MASKS)), np.int64),
         )
 
     def head(self, n_records: int, n_calls: int, n_dosages: int) -> "Calls":
@@ -138,7 +141,7 @@ class Thresholds(NamedTuple):
 @inner_kernel
 def _fails(gq: float, dp: float, thresholds: Thresholds) -> bool:
     min_gq, min_dp, _ = thresholds
-    return (min_gq > 0) & (gq < min_gq) | (min_dp > 0) & (dp < min_dp)
+    return (gq == FAILED) | (min_gq > 0) & (gq < min_gq) | (min_dp > 0) & (dp < min_dp)
 
 
 @inner_kernel
@@ -160,20 +163,20 @@ def list_row(
     samples: NDArray[np.int32],
     alleles: NDArray[np.int16],
     dosages: NDArray[np.uint16],
-) -> tuple[int, int]:
-    """List one record's calls, and return how many were listed and how many masked.
+) -> tuple[int, int, int]:
+    """List one record's calls, and count those listed, failing FT, and below a threshold.
 
     `row` has everyone's two alleles. `fields` is empty, or has rows of GQ, DP and then any ALT's
     dosages, with NaN for no value. A call with no GQ or DP is kept.
     """
-    listed = masked = 0
+    listed = masked = failed = 0
     if len(fields) == 0:
         pairs, listed_pairs = row.view(np.int32), alleles.view(np.int32)
         for sample in range(len(row)):
             entry = np.uint64(listed)
             samples[entry], listed_pairs[entry, 0] = sample, pairs[sample, 0]
             listed += pairs[sample, 0] != 0
-        return listed, 0
+        return listed, 0, 0
 
     n_dosages = len(fields) - 2
     for sample in range(len(row)):
@@ -191,10 +194,11 @@ def list_row(
             dosages[listed * n_dosages + alt] = value
         if fails:
             masked += called
+            failed += called and fields[0, sample] == FAILED
             first, second = NO_CALL, min(second, NO_CALL)
         samples[listed], alleles[listed, 0], alleles[listed, 1] = sample, first, second
         listed += first != 0 or second != 0 or has_dosage
-    return listed, masked
+    return listed, failed, masked - failed
 
 
 @kernel
@@ -207,7 +211,7 @@ def _list_rows(
 ) -> tuple[int, int]:
     listed = n_dosages = 0
     for record in range(len(rows)):
-        n, calls.masked[record] = list_row(
+        n, calls.masked[record, 0], calls.masked[record, 1] = list_row(
             rows[record], fields[record, : n_fields[record]], thresholds,
             calls.samples[listed:], calls.alleles[listed:], calls.dosages[n_dosages:],
         )  # fmt: skip
@@ -225,18 +229,32 @@ def empty_fields(
     return np.full((n_records, n_fields, n_samples), np.nan, np.float32)
 
 
+def fails_ft(values: NDArray) -> NDArray[np.bool_]:
+    """Flag the FORMAT/FT values, as text or bytes, other than PASS and those that say nothing."""
+    passing = np.array(["PASS", ".", "", "\x07"], "S" if values.dtype.kind == "S" else "U")
+    return np.logical_and.reduce([values != text for text in passing])  # 7 is BCF's missing value
+
+
 def calls_of_rows(
     rows: NDArray[np.integer],
     options: ConversionOptions,
     fields: NDArray[np.float32] | None = None,
     n_alts: NDArray[np.int64] | int = 1,
+    failed: NDArray[np.bool_] | None = None,
 ) -> Calls:
-    """List calls that are given as an array of records by samples by one or two alleles."""
+    """List calls that are given as an array of records by samples by one or two alleles.
+
+    `failed` flags those that fail FORMAT/FT.
+    """
     n_records, n_samples, ploidy = rows.shape
     if ploidy == 1:
         rows = np.concatenate([rows, np.full_like(rows, NO_ALLELE)], axis=2)
     if fields is None:
         fields = np.empty((n_records, 0, n_samples), np.float32)
+    if failed is not None and failed.any():
+        if not fields.size:
+            fields = np.full((n_records, 2, n_samples), np.nan, np.float32)
+        fields[:, 0][failed] = FAILED
     n_fields = np.minimum(fields.shape[1], np.full(n_records, 2) + n_alts)
     room = Calls.empty(n_records, n_records * n_samples, max(0, fields.shape[1] - 2))
     pairs = np.ascontiguousarray(rows, np.int16)

@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 from rarescan.errors import InputError
 from rarescan.io.genotypes import call_codes
 from rarescan.io.genotypes.packing import pack, read_object, write_object
-from rarescan.io.genotypes.records import MAX_ALLELES, NO_ALLELE, NO_DOSAGE, Records
+from rarescan.io.genotypes.records import MAX_ALLELES, NO_ALLELE, NO_CALL, NO_DOSAGE, Records
 from rarescan.io.genotypes.sources.source import Partition
 from rarescan.io.storage import Location
 from rarescan.io.values import table_from_array, table_to_array
-from rarescan.scanner.genome import chromosome_key, chromosome_order
+from rarescan.scanner.genome import chromosome_order, contig_key
 from rarescan.scanner.jit import kernel
 
 
@@ -84,6 +84,10 @@ def _write_piece(
     if n_alts.max() >= MAX_ALLELES:
         site = records.name(int(n_alts.argmax()))
         raise InputError(f"{source}: {site} has more than {MAX_ALLELES:,} alleles")
+    if not n_alts.all():  # such records are skipped, whatever their calls name
+        calls.alleles[np.repeat(n_alts == 0, calls.lengths)[:, None] & (calls.alleles > 0)] = (
+            NO_CALL
+        )
     if (row := _first_out_of_range(calls.lengths, calls.alleles.ravel(), n_alts)) >= 0:
         raise InputError(
             f"{source}: {records.name(row)} has a call with an allele index out of range, as the "
@@ -106,7 +110,7 @@ def _write_piece(
         n_calls=len(calls.samples),
         n_alleles=int(n_alts.max()) + 1,
         ploidy=1 if all_listed and (calls.alleles[:, 1] == NO_ALLELE).all() else 2,
-        has_calls=not all_listed or bool(calls.alleles.max() >= 0),
+        has_calls=not all_listed or bool(calls.alleles.max() >= 0 or calls.masked.any()),
         has_dosages=bool((calls.dosages != NO_DOSAGE).any()),
         filters=tuple(pc.unique(records.sites["filter"]).to_pylist()),
     )
@@ -119,16 +123,18 @@ def _unsorted(source: str, site: str, earlier_site: str) -> InputError:
     )
 
 
-def in_genome_order(pieces: Sequence[Piece]) -> list[Piece]:
+def in_genome_order(pieces: Sequence[Piece], autosomes: int) -> list[Piece]:
     """Order pieces that are given file by file. Refuses unsorted and overlapping files."""
-    runs: dict[tuple[str, str], list[Piece]] = {}
+
+    def contig(piece: Piece) -> tuple[tuple[int, int, str], str]:
+        return chromosome_order(piece.chrom, autosomes), contig_key(piece.chrom, autosomes)
+
+    runs: dict[tuple, list[Piece]] = {}
     for piece in pieces:
-        runs.setdefault((piece.source, chromosome_key(piece.chrom)), []).append(piece)
-    by_start = sorted(
-        runs.values(), key=lambda run: (chromosome_order(run[0].chrom), run[0].first_position)
-    )
+        runs.setdefault((piece.source, contig(piece)), []).append(piece)
+    by_start = sorted(runs.values(), key=lambda run: (contig(run[0]), run[0].first_position))
     ordered = [piece for run in by_start for piece in run]
-    for _, of_chromosome in groupby(ordered, lambda piece: chromosome_key(piece.chrom)):
+    for _, of_chromosome in groupby(ordered, contig):
         for before, after in pairwise(of_chromosome):
             site = f"{after.chrom}:{after.first_position}"
             if before.source != after.source and after.first_position <= before.last_position:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from rarescan.io.simd import count_bits, lowest_bit
 from rarescan.scanner.jit import inner_kernel, kernel
+from rarescan.scanner.variants import CarrierLists
 
 MISSING = 0xFFFF
 DOSAGE_UNIT = 1000
@@ -24,6 +25,13 @@ def plane_count(unit: int) -> int:
 
 def word_count(n_samples: int) -> int:
     return -(-n_samples // 64)
+
+
+def bits_of(samples: NDArray[np.integer], n_samples: int) -> NDArray[np.int64]:
+    """Words in which these samples' bits are set."""
+    flags = np.zeros(64 * word_count(n_samples), np.bool_)
+    flags[samples] = True
+    return np.packbits(flags, bitorder="little").view(np.int64)
 
 
 @kernel
@@ -175,3 +183,21 @@ def gather(
                 out += value != 0
             turned[row] = lean > 0
         out_starts[row + 1] = out
+
+
+@kernel
+def double_haploid(
+    carriers: CarrierLists,
+    pattern: NDArray[np.int32],
+    haploid: NDArray[np.int64],
+    sample_at: NDArray[np.int32],
+) -> NDArray[np.bool_]:
+    """Give haploid carriers the copies of a homozygote, in place, and flag their entries."""
+    starts, people, copies, _ = carriers
+    doubled = np.empty(len(people), np.bool_)
+    for row in range(len(pattern)):
+        for entry in range(starts[row], starts[row + 1]):
+            bit = bit_of(haploid, pattern[row], sample_at[people[entry]]) & (copies[entry] > 0)
+            doubled[entry] = bit
+            copies[entry] *= 1 + bit
+    return doubled

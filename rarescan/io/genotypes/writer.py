@@ -16,12 +16,12 @@ from rarescan.io.genotypes.arrays import ArrayWriter, finish_arrays
 from rarescan.io.genotypes.normalise import normalise
 from rarescan.io.genotypes.packing import pack, write_object
 from rarescan.io.genotypes.plan import StorePlan, WritingTask
-from rarescan.io.genotypes.records import Records, Thresholds
+from rarescan.io.genotypes.records import MASKS, Records, Thresholds
 from rarescan.io.genotypes.sources.source import Source
 from rarescan.io.genotypes.staging import Piece, read_staged
 from rarescan.io.storage import Location
 from rarescan.io.values import table_to_array
-from rarescan.scanner.genome import chromosome_key
+from rarescan.scanner.genome import contig_key
 from rarescan.scanner.ragged import expand_ranges
 
 BLOCK_BYTES = 2**26  # a block ends early at this size, which takes many carriers or alleles
@@ -51,7 +51,7 @@ def write_records(
     for start, parts in zip(
         starts, read_staged(staging, task.pieces, task.skip, sizes), strict=True
     ):
-        contigs = [numbers[chromosome_key(piece.chrom)] for piece, _ in parts]
+        contigs = [numbers[contig_key(piece.chrom, plan.autosomes)] for piece, _ in parts]
         for (piece, records), contig in zip(parts, contigs, strict=True):
             index.add(piece, records, contig)
         written.region_index.append(
@@ -87,6 +87,8 @@ class _IndexWriter:
         filters = pc.index_in(records.sites["filter"], pa.array(self._plan.filters)).to_numpy()
         arrays["position"], arrays["filter"] = records.positions[owners], filters[owners]
         arrays["star"] = pc.is_in(alts, _PLACEHOLDERS).to_numpy(zero_copy_only=False)
+        if contig_key(piece.chrom, self._plan.autosomes) in ploidy.HAPLOID_CONTIGS:
+            arrays["starts_record"] = np.diff(owners, prepend=-1) > 0
         arrays["pattern"] += sum(len(part["haploid"]) for part in self._parts)
         labels = {
             "pos": arrays["position"],
@@ -100,7 +102,9 @@ class _IndexWriter:
 
     def _normalise(self, piece: Piece, records: Records) -> dict[str, NDArray]:
         plan, n_alts = self._plan, records.n_alts
-        haploid, unsure = ploidy.may_be_haploid(piece.chrom, records.positions, plan.genome_build)
+        haploid, unsure = ploidy.may_be_haploid(
+            piece.chrom, records.positions, plan.genome_build, plan.autosomes
+        )
         arrays, notes = normalise(
             records,
             haploid,
@@ -115,10 +119,7 @@ class _IndexWriter:
                 f"{piece.source}: {records.name(rows[0])} has a {plan.options.dosage} value that "
                 "is not between 0 and 2, or between 0 and 1 for a haploid call"
             )
-        # PLINK files, the one source that masks calls for their ploidy, have no GQ or DP.
-        has_thresholds = plan.options.min_gq or plan.options.min_dp
-        masked = "calls_below_gq_or_dp" if has_thresholds else "calls_impossible_for_ploidy"
-        notes[masked] = records.calls.masked
+        notes |= dict(zip(MASKS, records.calls.masked.T, strict=True))
         self._written.counts.update(
             records=len(records),
             alt_alleles=int(n_alts.sum()),
@@ -172,6 +173,7 @@ def finish_store(
     sources: Sequence[Source],
     results: Sequence[Written],
     recipe: str,
+    n_empty_files: int,
 ) -> None:
     """Write what ties the tasks' work together, and last of all the stamp that it is finished."""
     region_index = np.concatenate([rows for result in results for rows in result.region_index])
@@ -180,7 +182,7 @@ def finish_store(
     table = {name: np.array([block[name] for block in blocks], np.int64) for name in blocks[0]}
     samples = pack({"table": table_to_array(pa.table({"id": sources[0].sample_ids}))})
 
-    counts: Counter[str] = Counter()
+    counts = Counter(files_without_records=n_empty_files)
     fingerprint = hashlib.sha256(samples + repr((plan.chromosomes, plan.filters)).encode())
     fingerprint.update(table["chrom"].tobytes())
     for result in results:
@@ -197,6 +199,7 @@ def finish_store(
             "n_samples": plan.n_samples,
             "unit": plan.unit,
             "chromosomes": plan.chromosomes,
+            "autosomes": plan.autosomes,
             "filters": plan.filters,
             "chunks": chunks,
             "chunked_bytes": sum(result.chunked_bytes for result in results),

@@ -94,6 +94,7 @@ class ScanSettings:
     dosage_tolerance: float = ConversionOptions.dosage_tolerance
     genome_build: str | None = None
     allow_absent_chunks: bool = False
+    keep_failed_calls: bool = False
 
     def __post_init__(self) -> None:
         for name in _COMMA_LISTS:

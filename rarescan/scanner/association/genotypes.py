@@ -23,7 +23,7 @@ class AnalysedGenotypes(NamedTuple):
     starts: Indexes
     people: NDArray[np.int32]
     values: Floats
-    mac: Floats  # per variant, among these people
+    mac: Floats  # per variant, among these people; a hemizygote counts once
     loadings: Floats  # U'g per variant
     projection: Projection
 
@@ -80,7 +80,7 @@ def analyse(carriers: CarrierLists, projection: Projection) -> AnalysedGenotypes
 @kernel
 def _fill(room: AnalysedGenotypes, carriers: CarrierLists) -> int:
     starts, people, values, mac, loadings, (variances, basis) = room
-    listed, samples, all_copies = carriers
+    listed, samples, all_copies, hemizygous = carriers
     n_people, width, end = np.count_nonzero(variances), basis.shape[1], 0
     for variant in range(len(mac)):
         first, missing, copies = end, 0, 0.0
@@ -101,6 +101,10 @@ def _fill(room: AnalysedGenotypes, carriers: CarrierLists) -> int:
         for offset in range(0, width, DOUBLES):
             sums = sum_of_rows(people, values, first, end, basis, width, offset)
             store(loadings, variant * width + offset, sums)
+        if len(hemizygous):
+            for entry in range(listed[variant], listed[variant + 1]):
+                if hemizygous[entry] and variances[samples[entry]] > 0:
+                    copies -= all_copies[entry] / 2
         starts[variant + 1], mac[variant] = end, copies
     return end
 

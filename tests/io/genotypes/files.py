@@ -82,7 +82,7 @@ def read_all(genotypes, variant_filter=EVERYTHING, samples=None):
 
 
 def dense(variants, n_samples):
-    starts, samples, copies = variants.carriers
+    starts, samples, copies, _ = variants.carriers
     owners = owners_of(starts)
     assert (np.diff(owners * n_samples + samples) > 0).all() and (copies != 0).all()
     matrix = np.zeros((len(variants), n_samples), np.float32)
@@ -143,7 +143,7 @@ class Cohort:
         return write_vcf(path, records, samples=np.array(self.sample_ids)[order].tolist())
 
     def expected(self, samples, variant_filter):
-        """Index, minor allele copies, MAF and whether ALT is minor, for each kept variant."""
+        """Index, copies as tested, MAC, MAF and whether ALT is minor, for each kept variant."""
         alts = [(row, alt + 1) for row, n_alts in enumerate(self.n_alts) for alt in range(n_alts)]
         for index, (row, alt) in enumerate(alts):
             calls = self.calls[row, samples]
@@ -155,4 +155,5 @@ class Cohort:
             minor = copies if alt_is_minor else others
             maf = np.nansum(minor) / max(1, (calls >= 0).sum())
             if 0 < maf < variant_filter.max_maf and called.mean() >= variant_filter.min_call_rate:
-                yield index, minor, maf, alt_is_minor
+                doubled = (calls[:, 1] == -2) & (self.chroms[row] == "X")
+                yield index, minor * (1 + doubled), np.nansum(minor), maf, alt_is_minor

@@ -8,12 +8,15 @@ from tests.io.genotypes.files import vcf_text
 OPTIONS = [
     ConversionOptions(),
     ConversionOptions(),
+    ConversionOptions(keep_failed_calls=True),
     ConversionOptions(min_gq=20, min_dp=5),
     ConversionOptions(dosage="DS", min_gq=20),
     ConversionOptions(dosage="DS"),
 ]
-FORMATS = ["GT", "GT", "GT", "GT:AD:DP:GQ:PL", "GT:DS", "GT:GQ:DS", "GT:DSX:G", "GQ:GT", "DS"]
+FORMATS = ["GT:FT", "GT:AD:FT:GQ:DS", "GQ:GT:FT"]
+FORMATS += ["GT", "GT", "GT", "GT:AD:DP:GQ:PL", "GT:DS", "GT:GQ:DS", "GT:DSX:G", "GQ:GT", "DS"]
 NUMBERS = {
+    "FT": ["PASS", "PASS", ".", "q10", "PASSED", "P", ".x", "a_name_of_over_15_letters;q10"],
     "GQ": ["0", "19", "20", "99", "."],
     "DP": ["0", "4", "5", "120", ".", "+7"],
     "DS": ["0", "0.000", "0.0095", "0.01", "0.1235", "1", "1.0", "5e-02", "1E-30", ".", ".5"],
@@ -34,7 +37,7 @@ def random_line(rng, n_samples, chrom, position):
 
     def column():
         names = format.split(":")
-        if rng.random() < oddness / 3 and format != "GQ:GT":
+        if rng.random() < oddness / 3 and not format.startswith("GQ"):
             names = names[: rng.randint(1, len(names))]
         return ":".join(map(value, names))
 

@@ -59,8 +59,8 @@ def test_a_rare_ref_is_the_tested_allele(file):
 def test_haploid_calls_count_one_allele(file):
     path = file(record("1 0 0/0 0/1 .", chrom="X"), record("1 1 1 0 .", chrom="MT"))
     variants, _ = read_all(converted(path))
-    assert_copies(dense(variants, 5), [[1, 0, 0, 1, NAN], [0, 0, 0, 1, NAN]])
-    assert variants.maf.tolist() == [2 / 6, 1 / 4]
+    assert_copies(dense(variants, 5), [[2, 0, 0, 1, NAN], [0, 0, 0, 1, NAN]])
+    assert (variants.mac.tolist(), variants.maf.tolist()) == ([2, 1], [2 / 6, 1 / 4])
 
 
 @pytest.mark.parametrize(
@@ -79,18 +79,19 @@ def test_haploid_calls_count_one_allele(file):
 def test_a_half_call_is_haploid_only_where_people_can_be(file, chrom, pos, is_haploid):
     genotypes = converted(file(record("1/. ./0 0/1 0/0", chrom=chrom, pos=pos), header=[X_IN_38]))
     variants, _ = read_all(genotypes)
-    assert_copies(dense(variants, 4), [[1, 0, 1, 0] if is_haploid else [NAN, NAN, 1, 0]])
+    copies = 1 if chrom == "Y" else 2
+    assert_copies(dense(variants, 4), [[copies, 0, 1, 0] if is_haploid else [NAN, NAN, 1, 0]])
     assert variants.maf[0] == (2 / 6 if is_haploid else 1 / 4)
     counted = "half_calls_read_as_haploid" if is_haploid else "half_calls_set_missing"
     assert genotypes.conversion_counts[counted] == 2
 
 
 def test_the_build_is_asked_for_only_if_it_matters(file):
-    assert copies_in(file(record("1 0/0", chrom="X", pos=2_700_000))).tolist() == [[1, 0]]
+    assert copies_in(file(record("1 0/0", chrom="X", pos=2_700_000))).tolist() == [[2, 0]]
     path = file(record("1/. 0/1 0/0", chrom="X", pos=2_700_000))
     with pytest.raises(InputError, match=r"X:2700000.*--genome-build"):
         converted(path)
-    assert_copies(copies_in(path, genome_build="GRCh37"), [[1, 1, 0]])
+    assert_copies(copies_in(path, genome_build="GRCh37"), [[2, 1, 0]])
     assert_copies(copies_in(path, genome_build="GRCh38"), [[NAN, 1, 0]])
 
 
@@ -124,7 +125,7 @@ def test_dosages(file, monkeypatch, listed_share):
         [1, 0, 0, 0, 0, NAN],
         [0.5, 0, 0, 0, 0, NAN],
         [1, 0, 0.125, 0, 0, NAN],
-        [0.25, 0, 0.5, 0, 0.75, NAN],
+        [0.5, 0, 1, 0, 0.75, NAN],
     ]
     assert_copies(dense(variants, 6), expected)
     assert (variants.maf[0], variants.maf[-1]) == (2.75 / 10, 1.5 / 7)

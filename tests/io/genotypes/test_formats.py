@@ -242,7 +242,7 @@ def test_plink_ploidy_follows_sex_and_the_pseudo_autosomal_regions(tmp_path):
     is_male = [True, True, False, False, True, True]
     cohort = tiny(["X", "X", "Y", "MT"], [100, 5_000_000, 5, 5], [calls] * 4, is_male)
     path = write_plink(cohort, tmp_path / "a", ".bed")
-    on_x = [[2, 1, 1, 0, 0, 0], [1, NAN, 1, 0, 0, 0]]
+    on_x = [[2, 1, 1, 0, 0, 0], [2, NAN, 1, 0, 0, 0]]
     assert_array_equal(copies_in(path), [*on_x, [1, NAN, NAN, NAN, 0, 0], [1, NAN, NAN, 0, 0, 0]])
     assert converted(path).conversion_counts["calls_impossible_for_ploidy"] == 6
 
@@ -253,7 +253,7 @@ def test_plink_ploidy_follows_sex_and_the_pseudo_autosomal_regions(tmp_path):
     assert_array_equal(copies_in(path), on_x)
     assert converted(path).chromosomes == ("23",)
     path = write_plink(replace(unsure, chroms=["XY", "X"]), tmp_path / "d", ".bed")
-    assert_array_equal(copies_in(path), on_x[::-1])
+    assert_array_equal(copies_in(path), on_x)
 
 
 def test_pgen_dosages(tmp_path):
@@ -261,7 +261,7 @@ def test_pgen_dosages(tmp_path):
     path = write_plink(cohort, tmp_path / "a", ".pgen")
     with pgenlib.PgenWriter(bytes(path), 3, 2, dosage_present=True) as writer:
         writer.append_dosages_batch(np.array([[0.123, 1.4, -9], [1.5, 0.3, 0]], np.float32))
-    expected = np.array([[0.123, 1.4, NAN], [0.75, 0.3, 0]], np.float32)
+    expected = np.array([[0.123, 1.4, NAN], [1.5, 0.3, 0]], np.float32)
     assert_array_equal(copies_in(path, dosage="DS"), expected)
 
 

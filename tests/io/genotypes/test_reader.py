@@ -43,10 +43,11 @@ def test_matches_the_dense_reference_however_it_is_tiered(
             assert counts == read_all(usual, variant_filter, samples)[1]
             assert counts.total() == cohort.n_alts.sum()
             expected = list(cohort.expected(samples, variant_filter))
-            index, copies, maf, alt_is_minor = zip(*expected, strict=True) if expected else [()] * 4
+            columns = zip(*expected, strict=True) if expected else [()] * 5
+            index, copies, mac, maf, alt_is_minor = columns
             assert_array_equal(variants.index, index)
             assert_array_equal(dense(variants, len(samples)).ravel(), np.ravel(copies))
-            assert_array_equal(variants.mac, [np.nansum(row) for row in copies])
+            assert_array_equal(variants.mac, mac)
             assert_array_equal(variants.maf, maf)
             assert_array_equal(variants.alt_is_minor, alt_is_minor)
 

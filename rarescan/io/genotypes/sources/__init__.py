@@ -16,14 +16,17 @@ from rarescan.io.storage import Location
 from rarescan.io.stream import Stream
 
 
-def open_source(path: Location, options: ConversionOptions) -> Source:
-    """Read a file's header and plan its partitions. Refuses whatever can be seen to be wrong."""
+def open_source(path: Location, options: ConversionOptions, autosomes: int | None = None) -> Source:
+    """Read a file's header and plan its partitions. Refuses whatever can be seen to be wrong.
+
+    `autosomes` is their number in the species, if other files have told it.
+    """
     if is_store(path):
         raise InputError(f"{path} is a rarescan store already, and needs no conversion")
-    source = _open(path, options)
+    source = _open(path, options, autosomes)
     check_sample_ids(source.path, source.sample_ids)
     wanted = [field for field in options.fields if field] + ([] if options.dosage else ["GT"])
-    if absent := [field for field in wanted if field not in source.fields]:
+    if source.partitions and (absent := [name for name in wanted if name not in source.fields]):
         raise source.lacks(absent[0])
     return source
 
@@ -33,9 +36,9 @@ def fingerprints_of(path: Location) -> list[dict[str, Any]]:
     return [file_fingerprint(file) | {"path": None} for file in find_fileset(path) or [path]]
 
 
-def _open(path: Location, options: ConversionOptions) -> Source:
+def _open(path: Location, options: ConversionOptions, autosomes: int | None) -> Source:
     if fileset := find_fileset(path):
-        return open_plink(fileset, options)
+        return open_plink(fileset, options, autosomes)
     if path.is_dir() or (path.suffix == ".zip" and path.is_file()):
         return open_vcz(str(path), options)
     if not path.is_file():

@@ -22,6 +22,7 @@ from rarescan.io.genotypes.records import (
     Calls,
     Records,
     calls_of_rows,
+    fails_ft,
 )
 from rarescan.io.genotypes.sources import htslib
 from rarescan.io.genotypes.sources.source import DENSE_CALLS, Partition, Source, in_batches
@@ -34,6 +35,8 @@ _SIZES = struct.Struct("<II")  # of a record's site part and sample part, which 
 _SAMPLE_COUNT_AT = 28  # in a record: three bytes, then one for the number of FORMAT fields
 _FIXED_BYTES = 32
 _ONE_BYTE, _TWO_BYTES = 0x11, 0x21  # BCF's type codes for one and two int8 values
+_CHARACTER = 7
+_TYPE_BYTES = {0: 0, 1: 1, 2: 2, 3: 4, 5: 4, _CHARACTER: 1}
 _END_OF_VECTOR, _MISSING = 0x81, 0x80
 
 
@@ -55,6 +58,7 @@ class _File:
     header: bytes  # as in the file, but for the samples' names
     n_samples: int
     gt_key: int
+    ft_key: int  # -1 if FT is not to be read
 
     def gt_width(self, data: bytes | bytearray, at: int) -> int:
         """Bytes per call if an ordinary record starts here, with int8 GT first; otherwise 0."""
@@ -72,10 +76,33 @@ class _File:
         spare = sample_bytes - 3 - width * self.n_samples
         return width if (spare == 0 if n_fields == 1 else n_fields and spare > 0) else 0
 
+    def failed(self, record: bytearray, at: int) -> np.ndarray | bool:
+        """Flag the calls that fail FT, in a record whose FORMAT fields start at `at`."""
+        try:
+            for _ in range(record[_FIXED_BYTES - 1]):
+                key, at = _typed_integer(record, at)
+                length, kind, at = record[at] >> 4, record[at] & 15, at + 1
+                if length == 15:
+                    length, at = _typed_integer(record, at)
+                if key == self.ft_key and kind == _CHARACTER and length:
+                    return fails_ft(np.frombuffer(record, f"S{length}", self.n_samples, at))
+                at += length * _TYPE_BYTES[kind] * self.n_samples
+        except (LookupError, ValueError, TypeError):
+            raise InputError(
+                f"{self.stream.path} has a record with damaged FORMAT fields"
+            ) from None
+        return False
+
     def header_with(self, n_samples: int) -> bytes:
         names = b"".join(b"\t%d" % number for number in range(n_samples))
         text = self.header[_MAGIC_BYTES + 4 :] + (names and b"\tFORMAT" + names) + b"\n\0"
         return self.header[:_MAGIC_BYTES] + len(text).to_bytes(4, "little") + text
+
+
+def _typed_integer(record: bytearray, at: int) -> tuple[int, int]:
+    """A number that follows its type code, and the offset after it."""
+    end = at + 1 + _TYPE_BYTES[record[at] & 15]
+    return int.from_bytes(record[at + 1 : end], "little"), end
 
 
 def open_bcf(stream: Stream, options: ConversionOptions) -> Source:
@@ -93,7 +120,9 @@ def open_bcf(stream: Stream, options: ConversionOptions) -> Source:
         return Source(path=stream.path, partitions=[whole], **header)
 
     columns_end = start.rfind(b"\tINFO", 0, start.find(b"\n#CHROM") + 50) + len(b"\tINFO")
-    file = _File(stream, bytes(start[:columns_end]), n_samples, htslib.key_of_gt(content))
+    reads_ft = "FT" in header["fields"] and not options.keep_failed_calls
+    keys = htslib.key_of(content, "GT"), htslib.key_of(content, "FT") if reads_ft else -1
+    file = _File(stream, bytes(start[:columns_end]), n_samples, *keys)
     cuts = [_first_record(file, *part) for part in stream.split(after=offset)[1:]]
     partitions: list[Partition] = [
         partial(_read_range, file, options, *ends)
@@ -143,11 +172,13 @@ def _split(
     n_samples = file.n_samples
     codes = np.empty((max(1, DENSE_CALLS // n_samples), n_samples), "<u2")
     code_bytes = codes.reshape(-1).view(np.uint8).data
+    failed = np.empty(codes.shape, np.bool_) if file.ft_key >= 0 else None
     sites: list[bytes] = []
 
     def listed() -> tuple[bytes, Calls]:
         rows = _ALLELES.take(codes[: len(sites)], mode="wrap").view(np.int16)
-        run = b"".join(sites), calls_of_rows(rows.reshape(-1, n_samples, 2), options)
+        flags = None if failed is None else failed[: len(sites)]
+        run = b"".join(sites), calls_of_rows(rows.reshape(-1, n_samples, 2), options, failed=flags)
         sites.clear()
         return run
 
@@ -166,6 +197,8 @@ def _split(
                 yield listed()
             yield bytes(site), _read_with_cyvcf2(file, options, record)
             continue
+        if failed is not None:
+            failed[row] = file.failed(record, fields)
         sites.append(bytes(site))
         if len(sites) == len(codes):
             yield listed()

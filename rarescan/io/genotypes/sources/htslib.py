@@ -20,8 +20,10 @@ from rarescan.io.genotypes.records import (
     Records,
     calls_of_rows,
     empty_fields,
+    fails_ft,
 )
 from rarescan.io.genotypes.sources.source import in_batches
+from rarescan.io.genotypes.species import declared_autosomes
 from rarescan.io.storage import as_file, local_file
 
 # htslib would print a warning for each undeclared contig. Its errors reach us as exceptions.
@@ -64,6 +66,7 @@ def read_header(path: str, header: bytes) -> dict[str, Any]:
     lengths = {line["ID"]: line.get(b"length", b"") for line in of_kind("CONTIG")}
     return {
         "sample_ids": sample_ids,
+        "autosomes": declared_autosomes(header),
         "fields": [line["ID"] for line in of_kind("FORMAT")],
         "contig_lengths": {name: int(text) for name, text in lengths.items() if text.isdigit()},
         "filter_descriptions": {
@@ -72,11 +75,11 @@ def read_header(path: str, header: bytes) -> dict[str, Any]:
     }
 
 
-def key_of_gt(header: bytes) -> int:
-    """The number by which a BCF's records name the GT field, or -1."""
+def key_of(header: bytes, name: str) -> int:
+    """The number by which a BCF's records name a field, or -1."""
     with reading(header) as reader:
         lines = (line.info(extra=True) for line in reader.header_iter())
-        return next((int(line[b"IDX"]) for line in lines if line.get("ID") == "GT"), -1)
+        return next((int(line[b"IDX"]) for line in lines if line.get("ID") == name), -1)
 
 
 def read_sites(content: bytes, n_records: int) -> pa.Table:
@@ -133,7 +136,15 @@ def calls_of(
         if not np.isnan(values[len(rows) :]).all() or (counts % len(rows)).any():
             raise InputError(f"{site} must have {len(rows)} {name} value(s) in each call")
         rows[: len(values)] = values[: len(rows)]
-    return calls_of_rows(row[None], options, fields[None], n_alts)
+    failed = None
+    if "FT" in present and not options.keep_failed_calls:
+        try:
+            texts = variant.format("FT")
+        except UnicodeDecodeError:
+            raise InputError(f"{site} has an FT value that is not ASCII") from None
+        if texts is not None and texts.dtype.kind in "SU":
+            failed = fails_ft(texts).reshape(1, n_samples)
+    return calls_of_rows(row[None], options, fields[None], n_alts, failed)
 
 
 def read_records(path: str, n_samples: int, options: ConversionOptions) -> Iterator[Records]:

@@ -15,6 +15,7 @@ from rarescan.errors import InputError
 from rarescan.io.genotypes import ploidy
 from rarescan.io.genotypes.options import ConversionOptions
 from rarescan.io.genotypes.records import (
+    MASKS,
     NO_ALLELE,
     NO_CALL,
     SITES,
@@ -31,9 +32,10 @@ from rarescan.io.genotypes.sources.source import (
     Source,
     in_batches,
 )
+from rarescan.io.genotypes.species import count_autosomes
 from rarescan.io.storage import Location, local_file, locate
 from rarescan.io.stream import MOST_PARTITIONS
-from rarescan.scanner.genome import chromosome_key
+from rarescan.scanner.genome import PARTS_OF_X, contig_key
 from rarescan.scanner.ragged import starts_of
 
 _PLINK_MISSING = -9
@@ -78,19 +80,24 @@ class _File:
     sex: NDArray[np.int8]
     options: ConversionOptions
     build: str | None
+    autosomes: int
+    splits_x: bool  # pseudo-autosomal sites have chromosome codes of their own
 
 
-def open_plink(fileset: Fileset, options: ConversionOptions) -> Source:
+def open_plink(fileset: Fileset, options: ConversionOptions, autosomes: int | None) -> Source:
     sample_ids, sex = read_samples(fileset.samples)
     step = max(1, PARTITION_CALLS // max(1, len(sample_ids)))
     variants, offsets = VariantFile.scan(fileset.variants, step)
     build = options.genome_build or ploidy.build_of(variants.contig_lengths)
-    file = _File(fileset.calls, variants, sex, options, build)
+    counted = count_autosomes(variants.contig_lengths, variants.last_positions)
+    autosomes = autosomes or variants.autosomes or counted
+    splits_x = any(contig_key(name, autosomes) in PARTS_OF_X for name in variants.last_positions)
+    file = _File(fileset.calls, variants, sex, options, build, autosomes, splits_x)
     is_bed = fileset.calls.endswith(".bed")
     if sample_ids and variants.n_records:
         with _reader(file) as reader:  # compares the three files' counts, and reads to the end
             reader.read(variants.n_records - 1, np.empty(len(sex), np.int8))
-    joined = -(-len(offsets) // MOST_PARTITIONS)
+    joined = max(1, -(-len(offsets) // MOST_PARTITIONS))
     step, offsets = step * joined, offsets[::joined]
     partitions: list[Partition] = [
         partial(_read_range, file, offset, start, min(start + step, variants.n_records))
@@ -102,6 +109,8 @@ def open_plink(fileset: Fileset, options: ConversionOptions) -> Source:
         fields=["GT"] if is_bed else ["GT", "DS"],
         partitions=partitions,
         contig_lengths=variants.contig_lengths,
+        last_positions=variants.last_positions,
+        autosomes=variants.autosomes,
     )
 
 
@@ -165,17 +174,22 @@ def _read_runs(
 
         changed = np.zeros(len(run), np.int64)
         for row, site in enumerate(run):
-            if chromosome_key(site.chrom) in ("X", "Y", "MT"):
-                changed[row] = _apply_ploidy(file, site, rows[row], fields[row])
-        calls = calls_of_rows(rows, options, fields, n_alts)._replace(masked=changed)
-        yield [file.variants.on_chromosome(site) for site in run], calls
+            key = contig_key(site.chrom, file.autosomes)
+            if key in ploidy.HAPLOID_CONTIGS or file.variants.is_haploid:
+                changed[row] = _apply_ploidy(file, site, key, rows[row], fields[row])
+        calls = calls_of_rows(rows, options, fields, n_alts)
+        calls.masked[:, MASKS.index("calls_impossible_for_ploidy")] = changed
+        yield run, calls
 
 
-def _apply_ploidy(file: _File, site: Site, row: NDArray[np.int16], fields: NDArray) -> int:
+def _apply_ploidy(
+    file: _File, site: Site, key: str, row: NDArray[np.int16], fields: NDArray
+) -> int:
     """PLINK writes one copy as a homozygote. Returns how many impossible calls became missing."""
-    key = chromosome_key(site.chrom)
-    if key == "X" and not file.variants.splits_x:
-        haploid, unsure = ploidy.may_be_haploid(key, np.array([site.position]), file.build)
+    if key == "X" and not file.splits_x:
+        haploid, unsure = ploidy.may_be_haploid(
+            key, np.array([site.position]), file.build, file.autosomes
+        )
         if unsure[0] and (file.sex == MALE).any():
             raise ploidy.unknown_build(file.path, f"{site.chrom}:{site.position}", "males")
         if not haploid[0]:

@@ -4,7 +4,7 @@ import io
 import re
 from array import array
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,15 +12,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rarescan.errors import InputError
+from rarescan.io.genotypes.species import declared_autosomes
 from rarescan.io.storage import local_file
-from rarescan.scanner.genome import chromosome_key
 
 MALE, FEMALE = 1, 2
 
 _SEX = {"1": MALE, "M": MALE, "2": FEMALE, "F": FEMALE}
 _FAM_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX"]
 _BIM_COLUMNS = {6: "CHROM ID CM POS ALT REF", 5: "CHROM ID POS ALT REF"}
-_PARTS_OF_X = ("PAR1", "PAR2")
 _CONTIG_LINE = re.compile(r"##contig=<ID=([^,>]+),.*?\blength=(\d+)")
 _MOST_ALLELES = 255  # pgen's own limit
 
@@ -77,50 +76,48 @@ class VariantFile:
     contig_lengths: dict[str, int]
     n_records: int = 0
     allele_counts: NDArray[np.uint8] | None = None  # pgenlib needs them if any is above 2
-    x_name: str = "X"
-    splits_x: bool = False  # pseudo-autosomal sites have chromosome codes of their own
+    last_positions: dict[str, int] = field(default_factory=dict)  # by chromosome
+    autosomes: int | None = None  # if the header says
+    is_haploid: bool = False  # the whole genome
 
     @classmethod
     def scan(cls, path: str, step: int) -> tuple["VariantFile", list[int]]:
         """Check the file, and find the offset of every `step`-th record."""
-        names, lengths, first = "", {}, 0
+        names, lengths, first, species = "", {}, 0, ""
         for first, line in _lines(path):  # noqa: B007
             if contig := _CONTIG_LINE.match(line):
                 lengths[contig[1]] = int(contig[2])
+            elif line.startswith("##chrSet="):
+                species = line
             elif line.startswith("#CHROM"):
                 names = line[1:]
             elif not line.startswith("#"):
                 names = names or _BIM_COLUMNS.get(len(line.split()), "")
                 break
         else:
-            raise InputError(f"{path} has no variants")
+            return cls(path, {}, lengths), []
         columns = {name: number for number, name in enumerate(names.split())}
         if not columns.keys() >= {"CHROM", "POS", "REF", "ALT"}:
             raise InputError(f"{path} has neither a #CHROM line nor the six columns of a bim file")
 
-        file, counts, offsets, chroms = cls(path, columns, lengths), array("B"), [], set()
+        file, counts, offsets, last = cls(path, columns, lengths), array("B"), [], {}
         for offset, line in _lines(path, first):
             if len(counts) % step == 0:
                 offsets.append(offset)
             site = file._parse(line)
             counts.append(max(2, len(site.alleles)))
-            chroms.add(site.chrom)
-        keys = {chromosome_key(name): name for name in sorted(chroms)}
+            last[site.chrom] = site.position
         return replace(
             file,
             n_records=len(counts),
             allele_counts=np.array(counts, np.uint8) if max(counts) > 2 else None,
-            x_name=keys.get("X", "X"),
-            splits_x=not keys.keys().isdisjoint([*_PARTS_OF_X, "XY", "25"]),
+            last_positions=last,
+            autosomes=declared_autosomes(species.encode()),
+            is_haploid="haploidAutosomeCt" in species,
         ), offsets
 
     def sites(self, offset: int) -> Iterator[Site]:
         return (self._parse(line) for _, line in _lines(self.path, offset))
-
-    def on_chromosome(self, site: Site) -> Site:
-        """Put sites of PAR1 and PAR2 back on X, where genes and regions name them."""
-        is_part = site.chrom.endswith(_PARTS_OF_X)
-        return site._replace(chrom=self.x_name) if is_part else site
 
     def _parse(self, line: str) -> Site:
         values, columns = line.split("\t"), self.columns

@@ -25,6 +25,8 @@ class Source:
     fields: list[str]  # what each call holds, by the names of FORMAT fields
     partitions: list[Partition]  # in the file's order
     contig_lengths: dict[str, int] = field(default_factory=dict)
+    last_positions: dict[str, int] = field(default_factory=dict)  # by contig, if known unread
+    autosomes: int | None = None  # if the header says
     filter_descriptions: dict[str, str] = field(default_factory=dict)
 
     def lacks(self, name: str) -> InputError:

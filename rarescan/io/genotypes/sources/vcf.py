@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -22,6 +23,10 @@ LONGEST_LINE = 2**30
 
 _SITE_COLUMNS = b"#CHROM\tPOS\tID\tREF\tALT\tQUAL\tFILTER\tINFO"
 _HEADER_END = re.compile(rb"^(?!##)(?!\r?\n).*\n", re.MULTILINE)
+_FIRST_RECORD = re.compile(rb"[^\r\n][^\n]*")
+_RECORD_END = re.compile(rb"[^\r\n]\r?\n")
+_NUMERIC_FT = re.compile(rb"##FORMAT=<ID=FT,[^\n]*Type=(Integer|Float)")
+_LEADING_PHASE = re.compile(rb"(?<![^\t])[/|]")
 _N_FIXED = 9  # columns before the samples
 
 
@@ -29,11 +34,19 @@ def open_vcf(stream: Stream, options: ConversionOptions) -> Source:
     path = stream.path
     text, header_bytes, offset = _read_start(stream)
     header = htslib.read_header(path, text[:header_bytes])
+    if not (first := _FIRST_RECORD.search(text, header_bytes)):
+        return Source(path=path, partitions=[], **header)
+    if b"\t" not in first[0]:
+        raise InputError(
+            f"{path}: the first record, {_name_of(first[0])}, has no tabs between its columns"
+        )
     # Headers often leave FORMAT fields undeclared.
-    for used in text[header_bytes:].split(b"\t", _N_FIXED)[_N_FIXED - 1 : _N_FIXED]:
+    for used in first[0].split(b"\t", _N_FIXED)[_N_FIXED - 1 : _N_FIXED]:
         header["fields"] = list(
             dict.fromkeys(header["fields"] + used.decode(errors="replace").split(":"))
         )
+    if _NUMERIC_FT.search(text, 0, header_bytes):  # some other field than the specification's
+        options = replace(options, keep_failed_calls=True)
     version = text[: text.index(b"\n") + 1]
     read = partial(_read_range, stream, header_bytes, version, len(header["sample_ids"]), options)
     partitions = [partial(read, start, stop) for start, stop in stream.split(after=offset)]
@@ -52,8 +65,12 @@ def _read_start(stream: Stream) -> tuple[bytes, int, int]:
             )
         if last is None and b"\n" in chunk:
             last, searched = _HEADER_END.search(text, searched), text.rfind(b"\n") + 1
-        if last is not None and text.count(b"\t", last.end()) >= _N_FIXED:
-            break
+        if last is not None and b"\n" in chunk:
+            start = max(last.end(), len(text) - len(chunk) - 2)
+            if _RECORD_END.search(text, start):
+                break
+        if len(text) - (searched if last is None else last.end()) > LONGEST_LINE:
+            raise _too_long(stream.path)
     if last is None:
         raise InputError(f"{stream.path} is {'truncated in its header' if text else 'empty'}")
     if not last[0].startswith(_SITE_COLUMNS):
@@ -106,7 +123,7 @@ def _whole_lines(path: str, chunks: Iterable[bytes]) -> Iterator[tuple[bytes, in
             yield b"".join([*parts, bytes(PADDING)]), size - len(chunk) + end
             parts, size = [chunk[end:]], len(chunk) - end
         elif size > LONGEST_LINE:
-            raise InputError(f"{path} has a line of more than {LONGEST_LINE:,} bytes")
+            raise _too_long(path)
     text = b"".join([*parts, bytes(PADDING)])
     end = text.rfind(b"\n") + 1
     if text[end:size].strip():
@@ -114,6 +131,10 @@ def _whole_lines(path: str, chunks: Iterable[bytes]) -> Iterator[tuple[bytes, in
             f"{path} is truncated: its last record, {_name_of(text[end:size])}, has no line end"
         )
     yield text, end
+
+
+def _too_long(path: str) -> InputError:
+    return InputError(f"{path} has a line of more than {LONGEST_LINE:,} bytes")
 
 
 def _name_of(line: bytes) -> str:
@@ -131,7 +152,8 @@ class LineParser:
         # it is given every record on this one contig.
         self._header = version + b"##contig=<ID=1>\n"
         self._thresholds = Thresholds.of(options)
-        names = [(name or "").encode() for name in ("GT", *options.fields)]
+        ft = None if options.keep_failed_calls else "FT"
+        names = [(name or "").encode() for name in ("GT", *options.fields, ft)]
         width = 1 + max(map(len, names))
         self._names = np.array(names, f"S{width}").view(np.uint8).reshape(len(names), width)
         self._row = np.empty((n_samples, 2), np.int16)
@@ -208,6 +230,8 @@ class LineParser:
         ):
             raise InputError(f"{record} has a call that ends before its GT")
         site_line = b"\t".join([*site, b"."])
+        if used.partition(b":")[0] == b"GT":  # cyvcf2's htslib may be older than VCF 4.4
+            columns = _LEADING_PHASE.sub(b"", columns)
 
         # Undeclared fields are read as text, so a broken one that we do not use does no harm.
         header = [self._header]

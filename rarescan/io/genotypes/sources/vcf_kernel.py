@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rarescan.io.genotypes.records import (
+    FAILED,
     NO_CALL,
     Thresholds,
     is_plain_reference,
@@ -27,6 +28,7 @@ from rarescan.io.genotypes.sources.vcf_values import (
     column_end,
     ends_column,
     read_call,
+    read_filter,
     read_number,
     short_call,
 )
@@ -45,6 +47,7 @@ PADDING = 2 * VECTOR_BYTES
 _REF_THEN_TAB = tuple(int.from_bytes(call, "little") for call in (b"0/0\t", b"0|0\t"))
 _REF_THEN_COLON = tuple(int.from_bytes(call, "little") for call in (b"0/0:", b"0|0:"))
 _LANES = VECTOR_BYTES // 4
+_FT = 4  # its row in `names`
 
 
 @inner_kernel
@@ -145,10 +148,13 @@ def _read_column(
     row[place, 0] = row[place, 1] = NO_CALL
     for field in range(len(fields)):
         fields[field, place] = np.nan
+    failed = False
     for number in range(len(roles)):
         role, at = roles[number], at + (number > 0)
         if role == 0:
             row[place, 0], row[place, 1], at = read_call(text, at)
+        elif role == _FT:
+            failed, at = read_filter(text, at)
         elif role > 0:
             fields[role - 1, place], at = read_number(text, at)
         else:
@@ -160,6 +166,8 @@ def _read_column(
             break
     if at == UNRECOGNISED or not (byte_at(text, at) == COLON or ends_column(text, at)):
         return UNRECOGNISED
+    if failed:
+        fields[0, place] = FAILED
     return at + (byte_at(text, at) == RETURN)
 
 
@@ -278,8 +286,8 @@ def read_lines(
 ) -> tuple[int, int, int, int]:
     """Read lines from `at` up to `stop`, or up to one that is not recognised.
 
-    `names` holds GT and the wanted GQ, DP and dosage fields, padded with zeros. `row` and `fields`
-    are working space for `list_row`. The rest receive the sites' lines and the parts of `Calls`.
+    `names` holds GT and the wanted GQ, DP, dosage and FT fields, padded with zeros. `row` and
+    `fields` are space for `list_row`. The rest receive the sites' lines and the parts of `Calls`.
     Returns the offset reached, and the numbers of records, listed calls and bytes of sites.
     """
     n_samples, wants_dosages = len(row), len(fields) > 2
@@ -299,11 +307,11 @@ def read_lines(
         if n_fields == UNRECOGNISED or byte_at(text, format_end) != TAB:
             break
 
-        first, n_masked = format_end + 1, 0
+        first, n_failed, n_low = format_end + 1, 0, 0
         to_samples, to_alleles = samples[n_listed:], alleles[n_listed:]
         if wants_dosages or n_needed != 1 or roles[0] != 0:
             end, kept = _read_fields(text, first, roles[:n_needed], thresholds, row, fields, owners)
-            listed, n_masked = list_row(
+            listed, n_failed, n_low = list_row(
                 row[:kept], fields, thresholds, to_samples, to_alleles, dosages[n_listed:]
             )
             for entry in range(listed):
@@ -318,7 +326,7 @@ def read_lines(
         if byte_at(text, end) != NEWLINE:
             break
 
-        lengths[n_records], masked[n_records] = listed, n_masked
+        lengths[n_records], masked[n_records, 0], masked[n_records, 1] = listed, n_failed, n_low
         at, n_site_bytes = end + 1, site_end
         n_records, n_listed = n_records + 1, n_listed + listed
     return at, n_records, n_listed, n_site_bytes

@@ -1,4 +1,4 @@
-"""Reads single values from the text of VCF lines: an allele, a call, a number."""
+"""Reads single values from the text of VCF lines: an allele, a call, a filter, a number."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from rarescan.io.simd import (
     VECTOR_BYTES,
     bytes_equal,
     lowest_bit,
+    word_at,
 )
 from rarescan.scanner.jit import inner_kernel
 
@@ -21,6 +22,7 @@ TAB, NEWLINE, RETURN, COLON, COMMA, DOT = b"\t\n\r:,."
 
 _SLASH, _BAR, _ZERO, _PLUS, _MINUS, _SMALL_E = b"/|0+-e"
 _POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])  # all exact
+_PASS = int.from_bytes(b"PASS", "little")
 _NOT_AN_ALLELE = 64
 _ALLELE_OF = np.full(256, _NOT_AN_ALLELE)  # by byte
 _ALLELE_OF[list(b".0123456789")] = range(NO_CALL, 10)
@@ -61,6 +63,7 @@ def _read_allele(text: NDArray[np.uint8], at: int) -> tuple[int, int]:
 
 @inner_kernel
 def read_call(text: NDArray[np.uint8], at: int) -> tuple[int, int, int]:
+    at += byte_at(text, at) in (_SLASH, _BAR)  # VCF 4.4 may mark the first allele's phase too
     first, at = _read_allele(text, at)
     second = NO_ALLELE
     if at != UNRECOGNISED and byte_at(text, at) in (_SLASH, _BAR):
@@ -80,6 +83,16 @@ def short_call(word: int) -> tuple[int, int, int]:
     second = NO_ALLELE + is_pair * (second - NO_ALLELE)
     known = (first != _NOT_AN_ALLELE) & (second != _NOT_AN_ALLELE)
     return first, second, known * (4 * is_pair + 2 * (between == TAB))
+
+
+@inner_kernel
+def read_filter(text: NDArray[np.uint8], at: int) -> tuple[bool, int]:
+    """Whether an FT value fails, as `records.fails_ft` has it, and the offset after it."""
+    passing_end = at + 4 * (word_at(text, at) == _PASS) + (byte_at(text, at) == DOT)
+    at = passing_end
+    while byte_at(text, at) != COLON and not ends_column(text, at):
+        at += 1
+    return at > passing_end, at
 
 
 @inner_kernel

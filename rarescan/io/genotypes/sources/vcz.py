@@ -21,6 +21,7 @@ from rarescan.io.genotypes.records import (
     Records,
     calls_of_rows,
     empty_fields,
+    fails_ft,
 )
 from rarescan.io.genotypes.sources.source import (
     BATCH_RECORDS,
@@ -30,6 +31,7 @@ from rarescan.io.genotypes.sources.source import (
     Source,
     in_batches,
 )
+from rarescan.io.genotypes.species import declared_autosomes
 from rarescan.io.storage import local_file, locate, zarr_store
 from rarescan.io.urls import Url
 from rarescan.scanner.ragged import starts_of
@@ -62,7 +64,8 @@ def _group(path: str) -> Iterator[Any]:
 
 
 def _call_arrays(options: ConversionOptions) -> list[str]:
-    return ["call_genotype", *(f"call_{name}" for name in options.fields if name)]
+    names = *options.fields, None if options.keep_failed_calls else "FT"
+    return ["call_genotype", *(f"call_{name}" for name in names if name)]
 
 
 def open_vcz(path: str, options: ConversionOptions) -> Source:
@@ -85,12 +88,16 @@ def open_vcz(path: str, options: ConversionOptions) -> Source:
             for start in range(0, n_records, step)
         ]
         calls = [name.removeprefix("call_") for name in sorted(arrays) if name.startswith("call_")]
+        # The header's other lines are pairs of key and value, or in older stores its whole text.
+        lines = [f"##{key}={text}" for key, text in group.attrs.get("vcf_meta_information", [])]
+        header = "\n".join([*lines, group.attrs.get("vcf_header", "")])
         return Source(
             path=path,
             sample_ids=arrays["sample_id"][:].tolist(),
             fields=["GT" if n == "genotype" else n for n in calls if not n.startswith("genotype_")],
             partitions=partitions,
             contig_lengths=_pairs(arrays, "contig_id", "contig_length"),
+            autosomes=declared_autosomes(header.encode()),
             filter_descriptions=_pairs(arrays, "filter_id", "filter_description"),
         )
 
@@ -180,7 +187,10 @@ def _list(
             field = field[:, : target.shape[1]]
             with np.errstate(invalid="ignore"):  # missing floats are signalling NaNs
                 target[:] = np.where(field < 0, np.nan, field) if field.dtype.kind == "i" else field
-    return calls_of_rows(rows[:, :, :2], options, fields, n_alts)
+    failed = None
+    if "call_FT" in values and values["call_FT"].dtype.kind not in "iuf":
+        failed = fails_ft(values["call_FT"]).reshape(n_records, n_samples, -1).sum(axis=2) > 0
+    return calls_of_rows(rows[:, :, :2], options, fields, n_alts, failed)
 
 
 def _read_sites(
