@@ -19,7 +19,8 @@ PLINK_MISSING = -9
 # What surveys write for "refused", "do not know" and the like: 7, 9, 88, 998, 9999 or 999.9.
 _SURVEY_CODE = re.compile(r"-?([789]|([6-9])\2+|9+[678]|9{2,}\.9+)")
 _MOST_CODES = 6  # at one end of a column
-_REPEATS = 3
+_LONG_CODE = 99  # at this size, few real values hit a code by chance
+_CELLS_BELOW_A_SKIP = 10  # fewer can be the thin tail of real whole numbers
 _FAR, _VERY_FAR = 0.5, 5  # gaps, in ranges of the other values
 
 
@@ -115,8 +116,9 @@ def far_codes(values: NDArray[np.float64]) -> list[float]:
     """The values at either end of a column that look like codes and stand apart from the rest.
 
     A gap sets them apart if it is over half the range of the rest and they are repeated, or over
-    five times that range. Negative codes below values that are never negative, as in UK Biobank,
-    need only one of these: a gap of half the range, or repeats and a step that is skipped.
+    five times that range. Below values that are never negative, as in UK Biobank, less will do:
+    a gap of half the range (all of it for one cell), a long code,
+    or many cells beyond a step that is skipped.
     -9 is left to --minus-nine.
     """
     ends = np.fmin.reduce(values, initial=np.inf), np.fmax.reduce(values, initial=-np.inf)
@@ -132,11 +134,15 @@ def far_codes(values: NDArray[np.float64]) -> list[float]:
     above = _beyond_gap(-distinct[::-1], counts[::-1], high, -least)
 
     negative = int(np.searchsorted(distinct, 0))
-    if 0 < negative <= low:
+    is_centred_scale = np.array_equal(distinct, -distinct[::-1])
+    if 0 < negative <= low and not is_centred_scale:
         gaps = np.diff(distinct)
         step = np.median(gaps[negative:])
-        skips = (gaps[:negative] > step) & (counts[:negative] >= _REPEATS)
-        if gaps[negative - 1] > max(step, _FAR * (most - distinct[negative])) or skips.any():
+        share = _FAR if counts[:negative].sum() > 1 else 1
+        is_far = gaps[negative - 1] > max(step, share * (most - distinct[negative]))
+        is_long = distinct[0] <= -_LONG_CODE and _SURVEY_CODE.fullmatch(f"{distinct[0]:.15g}")
+        below_a_skip = counts[:negative][gaps[:negative] > step].sum()
+        if is_far or is_long or below_a_skip >= _CELLS_BELOW_A_SKIP:
             below = negative
     return [*distinct[:below].tolist(), *distinct[len(distinct) - above :].tolist()]
 
@@ -155,7 +161,7 @@ def _beyond_gap(
     """How many of the first few ascending values lie beyond a wide gap."""
     for count in range(candidates, 0, -1):
         gap, spread = distinct[count] - distinct[count - 1], other_end - distinct[count]
-        repeated = counts[:count].max() >= _REPEATS
+        repeated = counts[:count].max() >= (2 if abs(distinct[0]) > _LONG_CODE else 3)
         skips = gap > 2 * np.median(np.diff(distinct[count:]))
         if skips and gap > spread * (_FAR if repeated else _VERY_FAR):
             return count

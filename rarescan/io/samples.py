@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -226,6 +227,14 @@ def _listed_ids(source: TableSource, known: set[str], id_column: str | None) -> 
         lines = [line.strip(" ") for block in read_lines(source) for line in block.text.to_pylist()]
     id_names = [fold(name) for name in _id_names(id_column)]
     family_names = [fold(name) for name in FAMILY_COLUMNS]
+
+    @cache
+    def by_iid() -> dict[str, list[str]]:
+        joined: dict[str, list[str]] = {}
+        for name in sorted(name for name in known if "_" in name):
+            joined.setdefault(name.partition("_")[2], []).append(name)
+        return joined
+
     column, family = 1, [0]
     for line in lines:
         if line in known:  # an ID may hold spaces
@@ -239,9 +248,14 @@ def _listed_ids(source: TableSource, known: set[str], id_column: str | None) -> 
         elif not line.startswith("#"):
             alone = column >= len(cells) or not any(cells[1:])
             iid = cells[0 if alone else column]
-            families = [iid, "0"] if alone or not family else cells[family[0] :][:1]
+            bare = alone or not family
+            families = [iid, "0"] if bare else cells[family[0] :][:1]
             spellings = [iid, *(f"{fid}_{iid}" for fid in families)]
             found = [name for name in spellings if name in known]
-            if len(found) > 1 and not alone and family:
-                raise InputError(f"{name_of(source)}: {line!r} fits both {' and '.join(found)}")
+            # Guessing, or passing over the line, could leave in someone who has withdrawn.
+            if len(rivals := by_iid().get(iid, []) if bare and not found else found) > 1:
+                raise InputError(
+                    f"{name_of(source)}: {iid!r} may be {rivals[0]} or {rivals[1]}. "
+                    "Write the ID alone on its line, as the genotypes spell it"
+                )
             yield found[0] if found else iid

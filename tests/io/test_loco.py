@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rarescan import InputError
-from rarescan.io.loco import read_loco
+from rarescan.io.loco import NoPredictionsError, read_loco
 
 LOCO = "FID_IID 0_b f_1_a s_2_s_2 0_gone \n1 0.5 -1 2 9 \n23 NA 3 4 9 \n"
 
@@ -36,8 +36,20 @@ def test_genotype_ids_may_be_fid_iid_already(tmp_path):
         ({"loco": LOCO.replace("0.5", "x")}, "line 2.*'x' is not a number"),
         ({"loco": LOCO.replace("0_gone", "1_b")}, "both 0_b and 1_b"),
         ({"loco": "IID a\n1 2\n"}, "starts with FID_IID"),
+        ({"loco": LOCO + "X 1 2 3 4\n"}, "line 4: chromosome X is listed twice"),
     ],
 )
 def test_faults_are_named(tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         read(tmp_path, **options)
+
+
+def test_predictions_that_are_all_na_are_named(tmp_path):
+    with pytest.raises(NoPredictionsError, match=r"fit_1.loco.gz: the predictions are NA"):
+        read(tmp_path, "FID_IID 0_a 0_b 0_gone\n1 NA NA 1\n2 NA NA 2\n")
+    assert list(read(tmp_path, "FID_IID 0_a 0_b\n1 NA NA\n2 1 2\n")["bmi"]) == ["2"]
+
+
+def test_one_iid_in_two_families(tmp_path):
+    predictions = read(tmp_path, "FID_IID f_1 g_1 g_2\n1 5 6 7\n", sample_ids=["g_1", "2", "f_1"])
+    assert predictions["bmi"]["1"].tolist() == [6, 7, 5]

@@ -190,3 +190,148 @@ def test_a_dataframe_serves_as_a_file():
     result = read_phenotypes(frame, sample_ids=["1", "2", "3"], traits=["y"], covariates=["age"])
     assert result.traits[0].values.tolist() == [0, 1, 1]
     assert_array_equal(result.covariates[:, 0], [2.5, NAN, 1.5])
+
+
+@pytest.mark.parametrize("title", ["", "Export,,,\n"])
+def test_the_one_column_that_holds_the_ids_is_used(write, title):
+    pheno = write(title + "visit,Person,y,age\n1,c,3.5,2\n1,a,1.5,1\n1,b,2.5,7\n")
+    covar = write(title + "who,bmi,pc\nb,21,0.5\nc,22,0.5\na,20,0.1\n", "covar")
+    result = read_phenotypes(pheno, sample_ids=IDS, traits=["y"], covar=covar)
+    assert result.traits[0].values.tolist() == [1.5, 2.5, 3.5]
+    assert result.covariates[:, 0].tolist() == [20, 21, 22]
+    assert result.covariate_columns == ["bmi", "pc"]
+    assert "column 'Person'" in result.notes[0]
+
+
+def test_two_columns_with_ids_need_id_column(write):
+    path = write("child twin y\na b 1.5\nb a 2.5\nc c 3.5\n")
+    with pytest.raises(InputError, match=r"both 'child' and 'twin'.*--id-column"):
+        read_phenotypes(path, sample_ids=IDS, traits=["y"])
+    result = read_phenotypes(path, sample_ids=IDS, traits=["y"], id_column="TWIN")
+    assert result.traits[0].values.tolist() == [2.5, 1.5, 3.5]
+    with pytest.raises(InputError, match="no column 'twins'"):
+        read_phenotypes(path, sample_ids=IDS, traits=["y"], id_column="twins")
+
+
+def test_row_numbers_and_ages_are_not_taken_for_ids(write):
+    rows = "".join(f"{n},P{n},{18 + n},{n / 7}\n" for n in range(1, 21))
+    with pytest.raises(InputError, match="--id-column"):
+        read_phenotypes(
+            write(",who,age,y\n" + rows), sample_ids=list(map(str, range(1, 21))), traits=["y"]
+        )
+
+
+FAMILIES = "FID IID y\nf 1 1.5\ng 1 2.5\ng 2 3.5\nh 2x 4.5\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "ids"),
+    [
+        (FAMILIES, ["g_2", "f_1", "g_1"]),
+        (FAMILIES, ["2", "f_1", "g_1"]),
+        ("IID y\na 1.5\nb 2.5\nc 3.5\n", ["c_c", "a_a", "b_b"]),
+        ("IID y\na 1.5\nb 2.5\nc 3.5\n", ["0_c", "0_a", "0_b"]),
+    ],
+)
+def test_ids_match_as_fid_iid(write, content, ids):
+    result = read_phenotypes(write(content), sample_ids=ids, traits=["y"])
+    assert result.traits[0].values.tolist() == [3.5, 1.5, 2.5]
+    assert "matched as FID_IID" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("content", "ids", "message"),
+    [
+        (FAMILIES, ["1", "2"], "line 3.*duplicate.*must be FID_IID"),
+        (FAMILIES + "g 2 5\n", ["g_2", "f_1"], "line 6.*duplicate of the ID on line 4"),
+        (FAMILIES, ["2", "g_2"], "line 4.*fits two samples"),
+    ],
+)
+def test_ids_that_fit_two_people_are_refused(write, content, ids, message):
+    with pytest.raises(InputError, match=message):
+        read_phenotypes(write(content), sample_ids=ids, traits=["y"])
+
+
+@pytest.mark.parametrize("content", ["g 1\ng 2\n", "IID,FID\n1,g\n2,g\n", "g_1\n2\n"])
+def test_sample_lists_tell_families_apart(write, content):
+    assert read_sample_list(write(content), ["f_1", "g_1", "2"]).tolist() == [1, 2]
+
+
+def test_a_listed_iid_that_two_families_share_is_refused(write):
+    with pytest.raises(InputError, match=r"'1' may be f_1 or g_1"):
+        read_sample_list(write("1\n2\n"), ["f_1", "g_1", "2"])
+
+
+def test_sample_lists_add_up(read, write):
+    keep = write("a\nb\n", "k1"), pd.DataFrame({"IID": ["c", "d", "e"], "x": 1}).set_index("IID")
+    remove = write("a\n", "r1"), write("who,why\nd,withdrew\n", "r2")
+    result = read({"keep": keep, "remove": remove[:1]}, y="1 2 3 4 5")
+    assert result.samples.tolist() == [1, 2, 3, 4]
+    assert read_sample_list(remove, IDS, "who").tolist() == [0, 3]
+
+
+def test_numbered_categories(read):
+    columns = {"y": "1 2 3 4 5", "site": "11 12 13 11.0 12", "age": "1.5 2 3 4 5"}
+    plain = read({"covariates": ["site", "age"]}, **columns)
+    assert "--categorical" in plain.covariate_readings["site"]
+    result = read({"covariates": ["age"], "categorical": ["site"]}, **columns)
+    assert result.covariate_readings == {"age": "a number", "site": "3 categories"}
+    assert result.covariate_columns == ["age", "site", "site"]
+    assert result.covariates[:, 1:].tolist() == [[0, 0], [1, 0], [0, 1], [0, 0], [1, 0]]
+
+
+def test_pandas_categories_are_honoured():
+    site = pd.Categorical([11, 12, 13, 11, None])
+    frame = pd.DataFrame({"IID": IDS, "y": [1.5, 2, 3, 4, 5], "site": site, "grade": site})
+    result = read_phenotypes(frame, sample_ids=IDS, traits=["y", "grade"], covariates=["site"])
+    assert_array_equal(result.covariates, [[0, 0], [1, 0], [0, 1], [0, 0], [NAN, NAN]])
+    assert "two categories, not 3" in result.failed["grade"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "sex"),
+    [
+        ("1 2 0 2 1", "s"),
+        ("M f NA F m", "s"),
+        ("Male female unknown female male", "S"),
+        ("1 0 NA 0 1.0", "s=1"),
+        ("0 1 NA 1 0", "s=0"),
+    ],
+)
+def test_males_cover_every_genotyped_sample(read, write, cells, sex):
+    result = read({"sex": sex, "remove": write("e\n", "remove")}, y="1 2 3 4 5", s=cells)
+    assert result.males.tolist() == [True, False, False, False, True]
+    assert result.notes == ["--sex gives no sex for 1 of the cohort, who count as not male."]
+
+
+def test_sex_may_be_in_the_covariate_table(read, write):
+    covar = write("IID sex age\nb M 1\na F 2\n", "covar")
+    result = read({"sex": "sex", "covar": covar, "covariates": ["age"]}, y="1 2 3 4 5")
+    assert result.males.tolist() == [False, True, False, False, False]
+    assert read(y="1 2 3 4 5").males is None
+
+
+@pytest.mark.parametrize(
+    ("cells", "sex", "message"),
+    [
+        ("0 1 0 1 1", "s", "0 may be male.*--sex s=1"),
+        ("H F H F F", "s", "'H' is not 1, 2"),
+        ("M F M F F", "s=1", "no genotyped sample has the value '1'"),
+        ("M F M F F", "gender", "no column 'gender'"),
+    ],
+)
+def test_sex_is_not_guessed(read, cells, sex, message):
+    with pytest.raises(InputError, match=message):
+        read({"sex": sex}, y="1 2 3 4 5", s=cells)
+
+
+@pytest.mark.parametrize(
+    ("cells", "cell"),
+    [("1 2 Smith 4 5", "Smith"), ("0 1 -777 0 1", "777"), ("no yes HIV no yes", "HIV")],
+)
+def test_the_causes_of_failures_quote_no_cell(read, cells, cell):
+    result = read({"traits": ["bad", "y"]}, bad=cells, y="1 2 3 4 5")
+    assert cell in result.failed["bad"]
+    cause = result.failed_causes["bad"].partition("pheno.txt, ")[2]
+    assert cause.startswith("column 'bad'")
+    assert cell not in cause

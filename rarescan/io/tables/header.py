@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from rarescan.errors import InputError
 from rarescan.io.storage import Place
 from rarescan.io.tables.table import NUMBER, SURE_DECIMAL_COMMA, Columns, fold
-from rarescan.io.tables.text import check_utf8, read_blocks
+from rarescan.io.tables.text import check_is_text, read_text
 
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", " ": "spaces"}
 
@@ -37,10 +37,10 @@ def first_lines(path: Place, count: int = _LINES_SEARCHED) -> list[tuple[int, st
     """The first lines that are neither blank nor `##` notes, with their numbers."""
     found: list[tuple[int, str]] = []
     number = 0
-    for block in read_blocks(path, 1 << 16):
+    for block in read_text(path, 1 << 16):
+        check_is_text(path, block)
         for raw in block.splitlines():
             number += 1
-            check_utf8(path, raw, number)
             line = raw.decode()
             if line.strip(' \t,;"') and not line.startswith("##"):
                 found.append((number, line))

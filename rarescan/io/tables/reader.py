@@ -17,7 +17,7 @@ from rarescan.errors import InputError
 from rarescan.io.storage import Place
 from rarescan.io.tables.header import SEPARATORS, find_header
 from rarescan.io.tables.table import Columns, Table
-from rarescan.io.tables.text import check_utf8, read_blocks
+from rarescan.io.tables.text import read_text
 
 TableSource: TypeAlias = Place | pd.DataFrame
 
@@ -69,7 +69,7 @@ class TableFile:
             arrays = [_to_arrow(self.origin.iloc[:, position]) for position in chosen]
             yield self._table(arrays, chosen, np.arange(1, len(self.origin) + 1))
         else:
-            blocks = _after_line(read_blocks(self.origin), self.header_line)
+            blocks = _after_line(read_text(self.origin), self.header_line)
             yield from self.parse(_whole_rows(blocks), columns)
 
     def parse(self, blocks: Iterable[bytes], columns: Sequence[str] | None) -> Iterator[Table]:
@@ -77,7 +77,7 @@ class TableFile:
         chosen = self._positions(columns)
         first = self.header_line + 1
         for block in blocks:
-            check_utf8(self.columns.source, block, first)
+            _check_utf8(self.columns.source, block, first)
             cells, odd_rows = self._cells(block, chosen)
             count = len(cells) + len(odd_rows)
             if b'"' in block and count < block.count(b"\n"):
@@ -166,6 +166,16 @@ class TableFile:
         except csv.Error:
             place = f"{self.columns.source}, line {first + start}"
             raise InputError(f"{place}: a quotation mark is not closed") from None
+
+
+def _check_utf8(source: str, block: bytes, first_line: int) -> None:
+    """Blocks from an indexed file or a BCF come as they are stored."""
+    try:
+        if not block.isascii():
+            block.decode()
+    except UnicodeDecodeError as error:
+        line = first_line + block.count(b"\n", 0, error.start)
+        raise InputError(f"{source}, line {line}: not UTF-8 text. Save the file as UTF-8") from None
 
 
 def _after_line(blocks: Iterator[bytes], line: int) -> Iterator[bytes]:

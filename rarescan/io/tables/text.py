@@ -1,8 +1,9 @@
-"""Text files, plain or gzipped, as blocks of whole lines."""
+"""Text files, plain or gzipped, and workbooks, as blocks of whole lines."""
 
 import codecs
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,12 @@ from numpy.typing import NDArray
 
 from rarescan.errors import InputError
 from rarescan.io.storage import Place, locate
+from rarescan.io.tables.workbook import WORKBOOK_STARTS, workbook_as_text
 
 BLOCK_BYTES = 1 << 22
 MAX_LINE_BYTES = 1 << 30
 _READ_BYTES = 1 << 18
+_BYTES_CHECKED = 1 << 12
 
 
 def read_blocks(path: Place, size: int = BLOCK_BYTES) -> Iterator[bytes]:
@@ -24,6 +27,26 @@ def read_blocks(path: Place, size: int = BLOCK_BYTES) -> Iterator[bytes]:
     if first := next(blocks, b"").removeprefix(codecs.BOM_UTF8):
         yield first
     yield from blocks
+
+
+def read_text(path: Place, size: int = BLOCK_BYTES) -> Iterator[bytes]:
+    """As `read_blocks`, but UTF-16 and Windows-1252 come out as UTF-8."""
+    blocks = read_blocks(path, size)
+    for block in blocks:
+        if block.isascii():
+            yield block
+            continue
+        from ftfy import guess_bytes  # slow to import
+
+        try:
+            # The padding is for a block that ends halfway through a line end of UTF-16.
+            _, encoding = guess_bytes(block + b" " * (len(block) % 2))
+            text = codecs.iterdecode(chain([block], blocks), encoding)
+            yield from whole_lines(path, map(str.encode, text), size)
+        except UnicodeError:
+            raise InputError(
+                f"{path}: the text is damaged, or mixes encodings. Save the file as UTF-8"
+            ) from None
 
 
 def whole_lines(path: Place, chunks: Iterable[bytes], size: int) -> Iterator[bytes]:
@@ -51,9 +74,9 @@ def _chunks(path: Place, size: int) -> Iterator[bytes]:
     with place.open("rb") as file:
         start = file.read(4)
         file.seek(0)
-        if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            raise InputError(f"{path}: this is a workbook or a zip file. Save it as CSV")
-        if start.startswith(b"\x1f\x8b"):
+        if start.startswith(WORKBOOK_STARTS):
+            yield from workbook_as_text(path, file)
+        elif start.startswith(b"\x1f\x8b"):
             from rarescan.io.stream import Stream  # slow to import
 
             yield from (chunk for _, chunk in Stream.open(str(path)).chunks())
@@ -61,13 +84,9 @@ def _chunks(path: Place, size: int) -> Iterator[bytes]:
             yield from iter(partial(file.read, min(size, _READ_BYTES)), b"")
 
 
-def check_utf8(path: Place, data: bytes, first_line: int) -> None:
-    try:
-        if not data.isascii():
-            data.decode()
-    except UnicodeDecodeError as error:
-        line = first_line + data.count(b"\n", 0, error.start)
-        raise InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8") from None
+def check_is_text(path: Place, start: bytes) -> None:
+    if b"\0" in start[:_BYTES_CHECKED]:
+        raise InputError(f"{path}: this is neither text nor a workbook. Save it as CSV in UTF-8")
 
 
 class Lines(NamedTuple):
@@ -93,10 +112,10 @@ class Lines(NamedTuple):
 def read_lines(path: Place, size: int = BLOCK_BYTES) -> Iterator[Lines]:
     """Yield, block by block, the lines that hold more than blanks and separators."""
     first = 1
-    for block in read_blocks(path, size):
+    for block in read_text(path, size):
+        check_is_text(path, block)
         if b"\r" in block:
             block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        check_utf8(path, block, first)
         bounds = np.array([0, len(block) - block.endswith(b"\n")], np.int32)
         whole = pa.StringArray.from_buffers(1, pa.py_buffer(bounds), pa.py_buffer(block))
         text = pc.split_pattern(whole, "\n").flatten()

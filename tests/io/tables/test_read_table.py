@@ -93,7 +93,8 @@ def test_cells_keep_their_text_and_only_chosen_columns_are_read(tmp_path):
         ("IID\txx\nA\t1\n", "no column 'x'. The columns are IID, xx. Did you mean 'xx'"),
         ("IID\tx\n", "a header but no rows"),
         ("\n\n", "is empty"),
-        (CLEAN.encode("utf-16"), "line 1: not UTF-8"),
+        (CLEAN.encode("utf-16")[:-1], "the text is damaged"),
+        (b"PAR1\x15\x00\xff\n", "neither text nor a workbook"),
         (b"PK\x03\x04....", "workbook"),
         (gzip.compress(CLEAN.encode())[:-12], "truncated"),
     ],
@@ -132,7 +133,7 @@ def test_any_block_size_reads_what_csv_wrote(
     writer.writerows([["IID", "x", "y"], *rows])
     path = write(tmp_path_factory.getbasetemp(), content.getvalue())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(reader, "read_blocks", lambda path: text.read_blocks(path, block_bytes))
+        patch.setattr(reader, "read_text", lambda path: text.read_text(path, block_bytes))
         table = read_table(path, header_has=["IID"])
     assert [list(row.values()) for row in table.cells.to_pylist()] == rows
     assert table.lines.tolist() == list(range(2, len(rows) + 2))
