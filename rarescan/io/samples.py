@@ -94,6 +94,7 @@ def join_samples(
             guessed, matches = join(others, 0.5)
             table = guessed if matches else table
     if table is None:
+        file.read(names or None)  # a table with no rows is named as such
         raise InputError(
             f"{source}: no column holds the genotypes' sample IDs, such as "
             f"{', '.join(sample_ids[:_IDS_SHOWN].to_pylist())}. Name it with --id-column. "
@@ -235,7 +236,7 @@ def _listed_ids(source: TableSource, known: set[str], id_column: str | None) -> 
             joined.setdefault(name.partition("_")[2], []).append(name)
         return joined
 
-    column, family = 1, [0]
+    column, family, has_header = 1, [0], False
     for line in lines:
         if line in known:  # an ID may hold spaces
             yield line
@@ -244,9 +245,10 @@ def _listed_ids(source: TableSource, known: set[str], id_column: str | None) -> 
         names = [fold(cell) for cell in cells]
         header = [names.index(name) for name in id_names if name in names]
         if header and known.isdisjoint(cells):
+            has_header = True
             column, family = header[0], [names.index(n) for n in family_names if n in names]
         elif not line.startswith("#"):
-            alone = column >= len(cells) or not any(cells[1:])
+            alone = column >= len(cells) or not (has_header or any(cells[1:]))
             iid = cells[0 if alone else column]
             bare = alone or not family
             families = [iid, "0"] if bare else cells[family[0] :][:1]

@@ -262,6 +262,10 @@ def test_a_listed_iid_that_two_families_share_is_refused(write):
         read_sample_list(write("1\n2\n"), ["f_1", "g_1", "2"])
 
 
+def test_a_family_does_not_stand_in_for_an_empty_iid(write):
+    assert read_sample_list(write("FID,IID\na,\na,b\n"), IDS).tolist() == [1]
+
+
 def test_sample_lists_add_up(read, write):
     keep = write("a\nb\n", "k1"), pd.DataFrame({"IID": ["c", "d", "e"], "x": 1}).set_index("IID")
     remove = write("a\n", "r1"), write("who,why\nd,withdrew\n", "r2")
