@@ -9,9 +9,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rarescan.errors import InputError
+from rarescan.io.annotations.chosen_transcripts import Transcripts
 from rarescan.io.annotations.sites import Sites
 from rarescan.io.annotations.source import Chunk, Source
-from rarescan.io.annotations.values import Genes, Vocabulary, key_by_gene, read_labels, read_numbers
+from rarescan.io.annotations.values import (
+    Genes,
+    Keyed,
+    Vocabulary,
+    key_by_gene,
+    read_labels,
+    read_numbers,
+)
 from rarescan.io.match_counts import MatchCounts, check_matches, other_build
 from rarescan.io.matching import VariantIndex
 from rarescan.io.tables import Table
@@ -24,11 +32,13 @@ from rarescan.scanner.annotation.table import (
     Annotations,
     Entries,
     Need,
+    Records,
     assemble,
     compact,
     row_keys,
 )
 from rarescan.scanner.annotation.vocabulary import CONSEQUENCES, unversioned
+from rarescan.scanner.ragged import starts_of
 from rarescan.scanner.sorting import distinct
 
 _ROWS_PER_BATCH = 200_000
@@ -48,6 +58,10 @@ class _Joined:
     by_id: bool = False  # some rows have no position
     keys: list[NDArray[np.int64]] = field(default_factory=lambda: [_NO_KEYS])
     entries: dict[Need, list[Entries]] = field(default_factory=dict)
+    # Of the columns that are needed by transcript, in batches:
+    record_keys: list[NDArray[np.int64]] = field(default_factory=lambda: [_NO_KEYS])
+    transcripts: list[NDArray[np.int64]] = field(default_factory=lambda: [_NO_KEYS])
+    by_record: dict[Need, list[Entries]] = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -60,7 +74,7 @@ class _Joined:
 
 
 def join(
-    sources: Sequence[Source], sites: Sites, wanted: Sequence[Need]
+    sources: Sequence[Source], sites: Sites, wanted: Sequence[Need], transcripts: str = "all"
 ) -> tuple[Annotations, list[dict[str, Any]]]:
     """Return the annotations, and each source's counts to report."""
     needs = _merge(wanted)
@@ -69,16 +83,19 @@ def join(
             if not sources:
                 raise InputError(f"no column {need.column!r}, as no --annotations were given")
             names = [name for source in sources for name in source.columns.names]
-            raise unknown_column(_names(sources), [need.column], names)
+            error = unknown_column(_names(sources), [need.column], names)
+            message = str(error).replace(" The columns are .", "")
+            raise InputError(message + max(source.hint for source in sources))
     needs = [need for need in needs if any(source.columns_for(need) for source in sources)]
 
     genes = Genes()
     vocabularies = {need: Vocabulary(need.column) for need in needs if not need.numeric}
+    chosen = Transcripts(transcripts, sources, needs)
     results = []
-    for source in sources:
-        result = _read(source, sites, needs, genes, vocabularies)
+    for source in sorted(sources, key=lambda source: not chosen.mark_column(source)):
+        result = _read(source, sites, needs, genes, vocabularies, chosen)
         if result.refused and (older := source.on_older_build()):
-            again = _read(older, sites, needs, genes, vocabularies)
+            again = _read(older, sites, needs, genes, vocabularies, chosen)
             again.notes["coordinates"] = "GRCh37"
             result = result if again.refused else again
         # The few rows of a small region prove nothing by matching none.
@@ -91,6 +108,8 @@ def join(
         elsewhere = any(other.counts.matched for other in results) and not result.by_id
         if not elsewhere and not (result.source.used_index and sites.region):
             check_matches(result.source.columns.source, result.counts, result.n_rows)
+    if transcripts != "all" and not (chosen.chosen or sites.region):
+        raise InputError(f"{_names(sources)}: no genotyped variant has a {transcripts} transcript")
     table = _assemble(results, needs, genes, vocabularies, sites)
     return table, [_report(result, sites) for result in results]
 
@@ -101,7 +120,9 @@ def _merge(needs: Sequence[Need]) -> list[Need]:
     for need in needs:
         other = merged.get(need[:2], need)
         merged[need[:2]] = need._replace(
-            optional=need.optional and other.optional, is_weight=need.is_weight or other.is_weight
+            optional=need.optional and other.optional,
+            is_weight=need.is_weight or other.is_weight,
+            by_transcript=need.by_transcript or other.by_transcript,
         )
     return list(merged.values())
 
@@ -116,17 +137,20 @@ def _read(
     needs: Sequence[Need],
     genes: Genes,
     vocabularies: dict[Need, Vocabulary],
+    transcripts: Transcripts,
 ) -> _Joined:
-    result = _Joined(
-        source, MatchCounts(genotyped=sites.n_variants), entries={need: [] for need in needs}
-    )
-    columns = {need: source.columns_for(need) for need in needs}
-    read = dict.fromkeys([*source.gene_columns(), *(x for xs in columns.values() for x in xs)])
+    result = _Joined(source, MatchCounts(genotyped=sites.n_variants))
+    columns = {need: names for need in needs if (names := source.columns_for(need))}
+    result.entries = {need: [] for need in columns}
+    result.by_record = {need: [] for need in columns if need.by_transcript}
+    listed = source.list_column() if result.by_record or transcripts.choice != "all" else None
+    read = [*source.gene_columns(), *(name for names in columns.values() for name in names)]
+    read += filter(None, [listed, transcripts.mark_column(source)])
     for need in vocabularies:
         for category in source.all_categories() if need.column == "category" else ():
             vocabularies[need].code(category)
 
-    for chunk, index in _batches(source.chunks(list(read), sites), sites, result):
+    for chunk, index in _batches(source.chunks(list(dict.fromkeys(read)), sites), sites, result):
         variants = VariantIndex.build(
             **{name: chunk.sites[name] for name in chunk.sites.column_names}
         )
@@ -138,22 +162,52 @@ def _read(
         unsure = ~variants.has_alleles & (np.bincount(rows, minlength=len(chunk.cells)) > 1)
         source.n_ambiguous += int(unsure.sum())
         sure = ~unsure[rows]
-        table = chunk.cells.take(rows[sure])
-        keyed = key_by_gene(table, row_keys(index[labels[sure]], swapped[sure], 0), source, genes)
-        result.keys.append(distinct(keyed.keys))
-        for need, names in columns.items():
-            for name in names:
-                if need.numeric:
-                    entries = read_numbers(table, name, keyed, source, need)
-                else:
-                    entries = read_labels(table, name, keyed, source, vocabularies[need])
-                result.entries[need].append(compact(entries, need.column, numeric=need.numeric))
-    for need in (need for need in vocabularies if need.column == "consequence"):
+        if sure.any():
+            table = chunk.cells.take(rows[sure])
+            alleles = row_keys(index[labels[sure]], swapped[sure], 0)
+            keyed = key_by_gene(table, alleles, source, genes, listed)
+            _add_rows(result, table, keyed, vocabularies, transcripts)
+    for need in (need for need in columns if need[:2] == ("consequence", False)):
         seen = {code for part in result.entries[need] for code in distinct(part.values).tolist()}
         terms = list(vocabularies[need].codes)
         if unknown := [terms[code] for code in sorted(seen) if code >= len(CONSEQUENCES)]:
             result.notes["unknown_consequences"] = unknown[:_TERMS_REPORTED]
     return result
+
+
+def _add_rows(
+    result: _Joined,
+    table: Table,
+    keyed: Keyed,
+    vocabularies: dict[Need, Vocabulary],
+    transcripts: Transcripts,
+) -> None:
+    source, keys = result.source, keyed.keys
+    chooses = transcripts.choice != "all"
+    ids = transcripts.ids(table, keyed, source) if chooses or result.by_record else 0 * keys
+    kept = np.ones(len(keys), bool)
+    if chooses:  # what is left of another transcript's record describes the allele alone
+        kept = transcripts.kept(table, keyed, source, ids)
+        keys, ids = np.where(kept, keys, keys & ~GENE_MASK | OTHER_GENE), ids * kept
+    used, by_record = kept.copy(), {}
+    for need, parts in result.entries.items():
+        if need.numeric:
+            records, values = read_numbers(table, keyed, source, need)
+        else:
+            records, values = read_labels(table, keyed, source, vocabularies[need])
+        if chooses and not source.describes_allele(source.columns_for(need)[0]):
+            records, values = records[kept[records]], values[kept[records]]
+        used[records] = True
+        parts.append(compact(Entries(keys[records], values), need.column, numeric=need.numeric))
+        if need.by_transcript:
+            by_record[need] = records, values
+    result.keys.append(distinct(keys[used]))
+    if by_record:
+        numbers = sum(map(len, result.record_keys)) + starts_of(used)
+        for need, (records, values) in by_record.items():
+            result.by_record[need].append(Entries(numbers[records], values))
+        result.record_keys.append(keys[used])
+        result.transcripts.append(ids[used])
 
 
 def _batches(
@@ -214,6 +268,7 @@ def _assemble(
     shared = np.array([*range(FIRST_GENE), *same])
     keys: list[NDArray[np.int64]] = [_NO_KEYS]
     entries: dict[Need, list[Entries]] = {need: [] for need in needs}
+    records = []
     for result in results:
         code_of = shared
         own = _recode(np.concatenate(result.keys), shared)
@@ -226,11 +281,13 @@ def _assemble(
         for need, parts in result.entries.items():
             entries[need] += [Entries(_recode(k, code_of), values) for k, values in parts]
         result.entries.clear()
+        columns = {need[:2]: Entries.concatenate(parts) for need, parts in result.by_record.items()}
+        record_keys = _recode(np.concatenate(result.record_keys), code_of)
+        records.append(Records(record_keys, np.concatenate(result.transcripts), columns))
 
     numbers, labels = {}, {}
     for need in needs:
-        parts = [Entries(_NO_KEYS, _NO_KEYS), *entries.pop(need)]
-        column = Entries(*map(np.concatenate, zip(*parts, strict=True)))
+        column = Entries.concatenate(entries.pop(need))
         if not (len(column.keys) or need.optional or sites.region):
             kind = "number" if need.numeric else "value"
             holders = _names([r.source for r in results if r.source.columns_for(need)])
@@ -244,7 +301,8 @@ def _assemble(
     used = set(distinct(all_keys & GENE_MASK).tolist())
     codes = {gene_id: genes.codes[symbol] for gene_id, symbol in genes.symbol_of.items()}
     codes |= dict(zip(names, same, strict=True))
-    return assemble(all_keys, numbers, labels, names, {n: c for n, c in codes.items() if c in used})
+    codes = {name: code for name, code in codes.items() if code in used}
+    return assemble(all_keys, numbers, labels, names, codes, records)
 
 
 def _recode(keys: NDArray[np.int64], code_of: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +38,7 @@ class MafBin(NamedTuple):
 class StrataOption(NamedTuple):
     needs: tuple[Need, ...]
     evaluate: Callable[[Annotations], strata.Strata]
+    checks: tuple[Callable[[Annotations], Iterable[str]], ...] = ()
 
 
 def parse_weights(text: str) -> WeightOption:
@@ -89,7 +90,9 @@ def parse_strata(text: str, sites: Sites) -> StrataOption:
         return StrataOption((), lambda _: regions)
     if text.lower() == "damaging" or is_filter(text):
         rule = parse_filter(text) if is_filter(text) else has_label("polyphen", DAMAGING)
-        return StrataOption(rule.needs, lambda table: strata.from_flags(rule.evaluate(table)))
+        return StrataOption(
+            rule.needs, lambda table: strata.from_flags(rule.evaluate(table)), rule.checks
+        )
     if re.search(r"\.bed(\.gz)?$", text, re.IGNORECASE):
         raise InputError(f"{text}: no such file")
     column = column_key(text)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
@@ -52,6 +52,7 @@ class AnnotationPlan:
     numbers: dict[str, NDArray[np.float64]]  # the `columns` asked for, NaN if missing
     report: list[dict[str, Any]]  # each file's counts and match rate, as plain values
     table: Annotations | None  # all that was read, to describe results with; tasks get None
+    notes: list[str] = field(default_factory=list)  # sentences for the user
 
     def describe(self, rows: NDArray[np.int64]) -> dict[str, list[str]]:
         """The columns `consequence` and `annotations`, or none if no file was read."""
@@ -70,6 +71,7 @@ def plan_annotations(
     columns: Sequence[str] = (),
     sets: SetDefinitions | None = None,
     region: Region | None = None,
+    transcripts: str = "all",
 ) -> AnnotationPlan:
     """Read each annotation file once, and evaluate the options on the variants that match.
 
@@ -78,6 +80,7 @@ def plan_annotations(
     for numeric columns as they are. The categories and weights of `sets` serve as annotations.
     Where a column is needed and no file is given, the VCFs that the genotypes came from are read.
     `region` only saves time: rows outside it may be left out.
+    `transcripts` is all, canonical or mane: those whose annotations count.
     """
     options = {text: parse_weights(text) for text in weights or ["none"]}
     mask_rules = _parse_all_masks(masks) or {"": BUILT_IN_MASKS["all"]}
@@ -88,13 +91,21 @@ def plan_annotations(
 
     rules = [*(option.rule for option in options.values()), *mask_rules.values()]
     needs = [need for rule in rules for need in rule.needs]
-    needs += strata_option.needs if strata_option else ()
+    checks = [check for rule in rules for check in rule.checks]
+    if strata_option:
+        needs += strata_option.needs
+        checks += strata_option.checks
     needs += [Need(column_key(name), True) for name in columns]
     needs += [Need("consequence", False, optional=True)] * genes
     sources = _sources(genotypes, annotations, sets, needs)
-    if any(source.columns.find("consequence") for source in sources):  # only to be shown
+    # The consequence is shown, and tells which gene another file's protein scores belong to.
+    if any(
+        source.columns.find("consequence") or (len(sources) > 1 and source.gene_columns())
+        for source in sources
+    ):
         needs.append(Need("consequence", False, optional=True))
-    table, report = join(sources, sites, needs)
+    table, report = join(sources, sites, needs, transcripts)
+    notes = list(dict.fromkeys(note for check in checks for note in check(table)))
 
     weightings = []
     values = {text: option.rule.evaluate(table) for text, option in options.items()}
@@ -105,7 +116,7 @@ def plan_annotations(
             weightings.append(Weighting(name, masked, options[text].beta, *maf_bin[1:]))
     if sources and not sites.region and not any(w.values.any() for w in weightings):
         names = ", ".join(weighting.name for weighting in weightings)
-        raise InputError(f"no genotyped variant is left in {names}. Check the labels' spelling")
+        raise InputError(" ".join([f"no genotyped variant is left in {names}.", *notes]))
 
     gene_sets = None
     if genes:
@@ -121,6 +132,14 @@ def plan_annotations(
         {name: table.numbers[column_key(name)] for name in columns},
         report,
         table,
+        [*(_ambiguity_note(file) for file in report if file["ambiguous"]), *notes],
+    )
+
+
+def _ambiguity_note(file: dict[str, Any]) -> str:
+    return (
+        f"Left out {file['ambiguous']:,} of the annotations in {os.path.basename(file['file'])}, "
+        "as they could not be tied to one ALT allele."
     )
 
 

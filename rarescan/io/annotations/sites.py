@@ -6,8 +6,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from rarescan.io.annotations.vep_alleles import minimal
 from rarescan.io.matching import sort_ids, trimmed
 from rarescan.io.variant_names import rows_by_chromosome
 from rarescan.scanner.genome import Region, chromosome_key
@@ -87,9 +89,13 @@ class Sites:
             for index, labels in self._blocks(self.genotypes.blocks.chrom == number):
                 written = labels["pos"].to_numpy()
                 position = trimmed(written, labels["ref"], labels["alt"]).position
-                moved = position != written
-                keys.append(_keys(np.append(position, written[moved])))
-                both = np.append(index, index[moved]) - self.first_index[number]
+                moved = np.flatnonzero(position != written)
+                # VEP may place an indel in a repeat at the repeat's far end.
+                padded = padded_alleles(labels.take(moved))
+                far = moved[list(padded)]
+                before = written[far] + [left - 1 for left, _, _ in padded.values()]
+                keys.append(_keys(np.concatenate([position, written[moved], before])))
+                both = np.concatenate([index, index[moved], index[far]]) - self.first_index[number]
                 offsets.append(both.astype(np.uint32))
             self._positions[number] = SortedKeys.of(np.concatenate(keys), np.concatenate(offsets))
         return self._positions[number]
@@ -108,6 +114,14 @@ class Sites:
         for first, count in zip(blocks.first_index[chosen], blocks.n_variants[chosen], strict=True):
             index = np.arange(first, first + count)
             yield index, self.genotypes.labels(index)
+
+
+def padded_alleles(labels: pa.Table) -> dict[int, tuple[int, str, str]]:
+    """The `minimal` spelling of each row whose alleles both have several bases."""
+    lengths = [np.asarray(pc.binary_length(labels[name])) for name in ("ref", "alt")]
+    rows = np.flatnonzero(np.minimum(*lengths) > 1)
+    alleles = (labels[name].take(rows).to_pylist() for name in ("ref", "alt"))
+    return dict(zip(rows.tolist(), map(minimal, *alleles), strict=True))
 
 
 def _keys(positions: NDArray) -> NDArray:

@@ -8,29 +8,36 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from rarescan.io.annotations.consequences import annovar_column, consequence_reader
 from rarescan.io.annotations.sites import Sites
 from rarescan.io.annotations.tabix import read_index, read_ranges
 from rarescan.io.sets import SetDefinitions
 from rarescan.io.tables import MISSING, Table, TableFile
-from rarescan.io.tables.table import Columns, fold
+from rarescan.io.tables.table import Columns
 from rarescan.scanner.annotation.table import Need
+from rarescan.scanner.annotation.vocabulary import PREDICTORS
 
 _SYMBOLS = ("SYMBOL", "gene_symbol", "Gene_Name", "genename", "hgnc_symbol")
 _GENE_IDS = ("Gene", "Gene_ID", "GeneID", "Ensembl_geneid")
-_CONSEQUENCES = ("consequence", "Annotation", "effect", "most_severe_consequence")
-# The first column that a file has is the one read: for the classes, then for the scores.
+_TRANSCRIPTS = ("Feature", "Feature_ID", "Ensembl_transcriptid", "transcript_id", "transcript")
+# The first column that a file has is the one read: its classes, its scores, or either.
 _PREDICTIONS = {
     "polyphen": (
-        ("polyphen_class", "polyphen_pred", "PolyPhenCat", "Polyphen2_HDIV_pred"),
+        (
+            *("polyphen_class", "polyphen_pred", "PolyPhenCat"),
+            *("Polyphen2_HDIV_pred", "Polyphen2_HVAR_pred"),
+        ),
         ("polyphen_score", "PolyPhenVal", "Polyphen2_HDIV_score"),
         ("polyphen", "polyphen2", "Polyphen2_HVAR_score"),
     ),
     "sift": (
-        ("sift_class", "sift_pred", "SIFTcat"),
+        ("sift_class", "sift_pred", "SIFTcat", "SIFT4G_pred"),
         ("sift_score", "SIFTval"),
         ("sift", "SIFT4G_score"),
     ),
 }
+# PolyPhen-2's highest benign score and its lowest probably damaging one.
+_HUMDIV, _HUMVAR, _UNKNOWN_MODEL = (0.452, 0.957), (0.446, 0.909), (0.2, 0.85)
 
 
 class Chunk(NamedTuple):
@@ -47,6 +54,8 @@ class Source:
     # A cell that lists several values of one transcript joins them with these.
     joiners = "&"
     missing: ClassVar[tuple[str, ...]] = MISSING
+    is_vep = False
+    hint = ""  # said of a column that is not found
     used_index = False
     n_ambiguous = 0  # rows that could not be tied to one ALT allele
 
@@ -77,13 +86,13 @@ class Source:
     def columns_for(self, need: Need) -> list[str]:
         if need.column in _PREDICTIONS:
             classes, scores, either = _PREDICTIONS[need.column]
+            own = either[:1] * self.is_vep  # a plugin's cell may list every transcript's class
             found = self.columns.find(
-                *(scores + either if need.numeric else classes + either + scores)
+                *(scores + either if need.numeric else own + classes + either + scores)
             )
         elif need.column == "consequence":
-            found = self.columns.find(*_CONSEQUENCES)
-            if found is None:
-                return self._annovar("Func.", "ExonicFunc.")
+            reader = consequence_reader(self.columns)
+            return list(reader[0]) if reader else []
         elif need.column == "impact":
             found = self.columns.find("impact", "Annotation_Impact")
         else:
@@ -93,15 +102,26 @@ class Source:
     def gene_columns(self) -> list[str]:
         """The column of gene names, then the column of their IDs if there are both."""
         found = self.columns.find(*_SYMBOLS), self.columns.find(*_GENE_IDS)
-        return [name for name in found if name] or self._annovar("Gene.")
+        annovar = [annovar_column(self.columns, "Gene")]
+        return [name for name in (found if any(found) else annovar) if name]
 
-    def _annovar(self, *prefixes: str) -> list[str]:
-        """ANNOVAR names columns after the gene models, as in Func.refGene. The first are read."""
-        firsts = (
-            next((name for name in self.columns.names if fold(name).startswith(fold(prefix))), None)
-            for prefix in prefixes
-        )
-        return [name for name in firsts if name]
+    def transcript_column(self) -> str | None:
+        return self.columns.find(*_TRANSCRIPTS)
+
+    def list_column(self) -> str | None:
+        """A column whose cells have a value for each transcript, between semicolons."""
+        predictions = (x for name in PREDICTORS for x in self.columns_for(Need(name, False)))
+        return self.columns.find(*_TRANSCRIPTS, "VEP_canonical") or next(predictions, None)
+
+    def describes_allele(self, column: str) -> bool:
+        """Whether the column is known to be the same on all of an allele's transcripts."""
+        return False
+
+    def polyphen_cutoffs(self, column: str) -> tuple[float, float]:
+        """dbNSFP names the model. VEP's, which CADD copies, is HumVar."""
+        if "hdiv" in (name := column.lower()):
+            return _HUMDIV
+        return _HUMVAR if self.is_vep or "hvar" in name or name == "polyphenval" else _UNKNOWN_MODEL
 
 
 class SetFileSource(Source):

@@ -1,6 +1,6 @@
 """Annotation tables: any table of variants, ANNOVAR, dbNSFP, CADD and AlphaMissense."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from rarescan.io.annotations.consequences import Derived
 from rarescan.io.annotations.sites import Sites
 from rarescan.io.annotations.source import Chunk, Source
 from rarescan.io.tables import MISSING, Table, TableFile
@@ -26,8 +27,6 @@ _PLACE_COLUMNS = {
 }
 _OLDER_BUILD = {"chrom": "hg19_chr", "pos": "hg19_pos(1-based)"}
 _END_COLUMNS = ("end", "end_position")
-
-Derived = tuple[Sequence[str], Callable[[Table], pa.Array]]  # the columns read, and the result
 
 
 class TabularSource(Source):
@@ -67,13 +66,6 @@ class TabularSource(Source):
         return {"id": columns.require(*ID_COLUMNS), **alleles}
 
     def _derived_columns(self) -> dict[str, Derived]:
-        columns = self.file.columns
-        if columns.find("consequence"):
-            return {}
-        if columns.find("aaref") and columns.find("aaalt"):
-            return {"consequence": (["aaref", "aaalt"], _dbnsfp_consequence)}
-        if columns.find("am_pathogenicity") and columns.find("protein_variant"):
-            return {"consequence": ([], lambda table: pa.repeat("missense_variant", len(table)))}
         return {}
 
     def _sites(self, table: Table, sites: Sites) -> pa.Table:
@@ -108,18 +100,6 @@ def _positions(table: Table, column: str) -> NDArray[np.int64]:
         positions = np.full(len(table), -1)
         positions[known] = table.take(known).integers(column)
         return positions
-
-
-def _dbnsfp_consequence(table: Table) -> pa.Array:
-    """dbNSFP writes a stop codon as X, and no amino acid at a splice site."""
-    before, after = table.text("aaref"), table.text("aaalt")
-    cases = {
-        "splice_site_variant": pc.equal(before, "."),
-        "synonymous_variant": pc.equal(before, after),
-        "stop_gained": pc.equal(after, "X"),
-        "stop_lost": pc.equal(before, "X"),
-    }
-    return pc.case_when(pc.make_struct(*cases.values()), *cases, "missense_variant")
 
 
 def _with_all_otherinfo(file: TableFile) -> TableFile:

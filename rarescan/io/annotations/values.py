@@ -1,7 +1,7 @@
-"""Turns matched cells into entries: one value for one allele in one gene."""
+"""Turns matched cells into entries: one value for one record, an allele in one transcript."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from rarescan.io.annotations.consequences import consequence_reader, each_distinct
 from rarescan.io.annotations.source import Source
 from rarescan.io.tables import Table
-from rarescan.io.tables.arrays import unnest, without
+from rarescan.io.tables.arrays import as_strings, unnest, without
 from rarescan.io.tables.table import NUMBER
 from rarescan.scanner.annotation.table import FIRST_GENE, OTHER_GENE, Entries, Need
 from rarescan.scanner.annotation.vocabulary import (
@@ -22,7 +23,7 @@ from rarescan.scanner.annotation.vocabulary import (
     standard_label,
     unversioned,
 )
-from rarescan.scanner.ragged import expand_ranges, owners_of
+from rarescan.scanner.ragged import expand_ranges, owners_of, starts_of
 
 _NO_PREDICTION = r"(?i)^(unknown|not.scored|u$|-$)"
 _LABEL_AND_NUMBER = r"^[^()]+\(([^()]*)\)$"
@@ -51,37 +52,58 @@ class Genes:
 
 
 class Keyed(NamedTuple):
-    """Row i has the row keys `keys[starts[i]:starts[i + 1]]`: one per gene listed, at least one."""
+    """Row i has records `starts[i]` to `starts[i + 1]`: one per gene or transcript it lists."""
 
     starts: NDArray[np.int64]
-    keys: NDArray[np.int64]
+    keys: NDArray[np.int64]  # each record's `row_keys`
 
 
-def key_by_gene(table: Table, alleles: NDArray[np.int64], source: Source, genes: Genes) -> Keyed:
-    """`alleles` are the rows' keys without a gene."""
-    columns = source.gene_columns()
-    if not columns:
-        return Keyed(np.arange(len(table) + 1), alleles | OTHER_GENE)
-    texts = [table.text(name) for name in columns]
-    cells = pc.binary_join_element_wise(*texts, pa.scalar("\t", texts[0].type)).dictionary_encode()
+def key_by_gene(
+    table: Table, alleles: NDArray[np.int64], source: Source, genes: Genes, listed: str | None
+) -> Keyed:
+    """`alleles` are the rows' keys without a gene. `listed` has a value for each transcript."""
     absent = {*source.missing, "-", "NONE"}
-    lists: list[list[int]] = []
-    for cell in cells.dictionary.to_pylist():
-        names, *rest = (re.split(r"\s*(?:[;,]|\\x3b)\s*", part) for part in cell.split("\t"))
+
+    def codes_of(*cells: str) -> list[int]:
+        names, *rest = (re.split(r"\s*[;,]\s*", cell) for cell in cells)
         ids = rest[0] if rest and len(rest[0]) == len(names) else [""] * len(names)
-        lists.append([])
+        codes = []
         for name, gene_id in zip(names, ids, strict=True):
             if name in absent:
                 name = gene_id
             elif gene_id not in absent:
                 genes.symbol_of.setdefault(unversioned(gene_id), name)
-            lists[-1].append(OTHER_GENE if name in absent else genes.code(name))
-    codes = pa.array(lists, pa.large_list(pa.int64())).take(cells.indices)
-    starts = np.asarray(codes.offsets)
-    return Keyed(starts, alleles[owners_of(starts)] | np.asarray(codes.flatten()))
+            codes.append(OTHER_GENE if name in absent else genes.code(name))
+        return codes
+
+    if columns := source.gene_columns():
+        lists = each_distinct(codes_of, *map(table.text, columns))
+        starts = np.asarray(lists.offsets, np.int64)
+        keys = alleles[owners_of(starts)] | np.asarray(lists.flatten())
+    else:
+        starts, keys = np.arange(len(table) + 1), alleles | OTHER_GENE
+    if listed:
+        n_genes, n_listed = np.diff(starts), np.asarray(pc.count_substring(table.text(listed), ";"))
+        copies = 1 + n_listed * (n_genes == 1)
+        starts, keys = starts_of(n_genes * copies), keys.repeat(copies.repeat(n_genes))
+    return Keyed(starts, keys)
 
 
-def read_numbers(table: Table, column: str, keyed: Keyed, source: Source, need: Need) -> Entries:
+def read_codes(
+    table: Table, column: str | None, keyed: Keyed, source: Source, code: Callable[[str], int]
+) -> NDArray[np.int64]:
+    """The code of each record's text, or 0 if it has none."""
+    codes = np.zeros(len(keyed.keys), np.int64)
+    if column:
+        records, values = _split(table, column, keyed, "", source.missing)
+        if len(records):
+            codes[records] = each_distinct(code, values.text(column))
+    return codes
+
+
+def read_numbers(table: Table, keyed: Keyed, source: Source, need: Need) -> Entries:
+    """The entries are keyed by record, as are those of `read_labels`."""
+    column = source.columns_for(need)[0]
     keys, values = _split(table, column, keyed, source.joiners, source.missing)
     text = values.text(column)
     if need.column in PREDICTORS:
@@ -106,15 +128,18 @@ def read_numbers(table: Table, column: str, keyed: Keyed, source: Source, need: 
     return Entries(keys[known], numbers[known])
 
 
-def read_labels(
-    table: Table, column: str, keyed: Keyed, source: Source, vocabulary: Vocabulary
-) -> Entries:
-    joiners = "&," if vocabulary.column == "consequence" else source.joiners
-    keys, values = _split(table, column, keyed, joiners, source.missing)
+def read_labels(table: Table, keyed: Keyed, source: Source, vocabulary: Vocabulary) -> Entries:
+    column = source.columns_for(Need(vocabulary.column, False))[0]
+    joiners, missing = source.joiners, source.missing
+    if vocabulary.column == "consequence" and (reader := consequence_reader(source.columns)):
+        joiners, missing = "&,", (*missing, "unknown", "UNKNOWN")
+        table = replace(table, cells=pa.table({column: as_strings(reader[1](table))}))
+    keys, values = _split(table, column, keyed, joiners, missing)
     encoded = values.text(column).dictionary_encode()
     labels, spelling = encoded.dictionary.to_pylist(), np.asarray(encoded.indices)
     if vocabulary.column in PREDICTORS:
-        labels = [_prediction(vocabulary.column, label) for label in labels]
+        cutoffs = source.polyphen_cutoffs(column)
+        labels = [_prediction(vocabulary.column, label, cutoffs) for label in labels]
         classes = RANKED[vocabulary.column]
         wrong = np.array([label not in (*classes, None) for label in labels], bool)
         problem = f"is neither a score from 0 to 1 nor one of {', '.join(classes)}"
@@ -123,22 +148,22 @@ def read_labels(
     return Entries(keys[codes >= 0], codes[codes >= 0])
 
 
-def _prediction(predictor: str, text: str) -> str | None:
+def _prediction(predictor: str, text: str, cutoffs: tuple[float, float]) -> str | None:
     """The class that a label, a number or `label(number)` gives. The label counts first."""
     if re.match(_NO_PREDICTION, text):
         return None
     if re.match(NUMBER, number := text.replace(",", ".")) and 0 <= float(number) <= 1:
-        return class_of_score(predictor, float(number))
+        return class_of_score(predictor, float(number), cutoffs)
     return standard_label(predictor, text.partition("(")[0])
 
 
 def _split(
     table: Table, column: str, keyed: Keyed, joiners: str, missing: Sequence[str]
 ) -> tuple[NDArray[np.int64], Table]:
-    """One row for each value that is not missing, with its key.
+    """One row for each value that is not missing, with its record.
 
-    Values between semicolons belong to the row's genes in turn, if there are as many of each.
-    Otherwise every value belongs to every gene.
+    Values between semicolons belong to the row's records in turn, if there are as many of each.
+    Otherwise every value belongs to every record.
     """
     lists = pc.split_pattern(table.text(column), ";")
     value_starts = np.asarray(lists.offsets, np.int64)
@@ -147,7 +172,7 @@ def _split(
     starts, turn = expand_ranges(0 * n_values, n_values * np.where(in_turn, 1, n_genes))
     row = owners_of(starts)
     gene, value = np.divmod(turn, n_values[row])
-    keys = keyed.keys[keyed.starts[row] + np.where(in_turn[row], turn, gene)]
+    keys = keyed.starts[row] + np.where(in_turn[row], turn, gene)
     text = lists.flatten().take(value_starts[row] + value)
     for joiner in joiners:
         if pc.match_substring(text, joiner).true_count:

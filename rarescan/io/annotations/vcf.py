@@ -17,7 +17,7 @@ from rarescan.errors import InputError
 from rarescan.io.annotations.sites import Sites
 from rarescan.io.annotations.source import Chunk, Source
 from rarescan.io.annotations.tabix import read_index
-from rarescan.io.annotations.transcripts import AMBIGUOUS, assign_alts
+from rarescan.io.annotations.vep_alleles import AMBIGUOUS, assign_alts
 from rarescan.io.storage import Place, as_file, local_file
 from rarescan.io.tables import Table, TableFile
 from rarescan.io.tables.arrays import unnest
@@ -29,6 +29,8 @@ _TRANSCRIPT_FIELDS = ("CSQ", "vep", "ANN")
 _SITE_COLUMNS = ("CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO")
 _COLUMNS_READ = ["CHROM", "POS", "REF", "ALT", "INFO"]
 _GAP_SKIPPED = 100_000  # bases without a genotyped variant that are worth a seek
+_RECORDS_SEARCHED = 20  # for INFO fields that the header lacks
+_UNDECLARED = {"Type": "String", "Number": "."}
 _TEXT, _BINARY = b"##fileformat=VCF", b"BCF\2"
 
 
@@ -51,6 +53,7 @@ class VcfSource(Source):
     """A row per ALT allele and transcript. INFO's own fields repeat on each of them."""
 
     joiners = "&,"
+    hint = " The VCF's header has no ##INFO line for it."
 
     def __init__(self, path: Place) -> None:
         self.path = path
@@ -65,6 +68,13 @@ class VcfSource(Source):
             if listed is None:
                 raise InputError(f"{path}: the header does not list the fields of {self.key}")
             self.fields = [name.strip() for name in listed[1].split("|")]
+        self.is_vep = "Consequence" in self.fields
+        if not self._is_binary():
+            for _, line in first_lines(path, 1 + _RECORDS_SEARCHED):
+                for info in line.split("\t", 8)[7:8]:
+                    self.info = (
+                        dict.fromkeys(re.findall(r"([^;=]+)=", info), _UNDECLARED) | self.info
+                    )
         taken = set(map(fold, [*self.fields, *_TRANSCRIPT_FIELDS]))
         plain = [key for key in self.info if fold(key) not in taken]
         super().__init__(Columns(str(path), (*self.fields, *plain)))
@@ -90,6 +100,12 @@ class VcfSource(Source):
             rows = Table(names, pa.table({"": alt, **cells}), records.lines[record])
             yield Chunk(table.append_column("alt", alt), rows)
 
+    def describes_allele(self, column: str) -> bool:
+        return self.key is not None and column not in self.fields
+
+    def _is_binary(self) -> bool:
+        return next(read_blocks(self.path, 16)).startswith(_BINARY)
+
     def _open(self, file: str) -> Any:
         import cyvcf2
 
@@ -99,7 +115,7 @@ class VcfSource(Source):
             raise InputError(f"{self.path}: cannot read the VCF header ({error})") from None
 
     def _records(self, sites: Sites) -> Iterator[Table]:
-        if next(read_blocks(self.path, 16)).startswith(_BINARY):
+        if self._is_binary():
             columns = Columns(str(self.path), _SITE_COLUMNS, row_noun="record")
             blocks = whole_lines(self.path, self._binary_lines(sites), BLOCK_BYTES)
             return TableFile(columns, self.path, 0).parse(blocks, _COLUMNS_READ)
@@ -124,7 +140,7 @@ class VcfSource(Source):
         """Each transcript's position among the ALT alleles, and its cells."""
         if self.key is None:
             return np.empty(0, np.int64), {}
-        entries, record = unnest(_info_field(records, self.key), ",")
+        entries, record = _split_entries(_info_field(records, self.key), len(self.fields))
         names = [name for name in self.fields if name in (*columns, "Allele", "ALLELE_NUM")]
         last = max(map(self.fields.index, names), default=0)
         words = pc.split_pattern(entries, "|", max_splits=last + 1)
@@ -137,7 +153,8 @@ class VcfSource(Source):
         blank = pa.repeat(pa.scalar("", alts.type), len(entries))
         tags = cells.get("Allele", blank), cells.get("ALLELE_NUM", blank)
         refs = records.text("REF")
-        number = assign_alts(refs, alts, starts, record, *tags, verbatim=self.key == "ANN")
+        is_snpeff = self.key == "ANN" and not self.is_vep
+        number = assign_alts(refs, alts, starts, record, *tags, verbatim=is_snpeff)
         self.n_ambiguous += int((number == AMBIGUOUS).sum())
         kept = number >= 0
         wanted = {name: text.filter(kept) for name, text in cells.items() if name in columns}
@@ -149,26 +166,59 @@ class VcfSource(Source):
         if self.info[key]["Type"] == "Flag":
             present = pc.match_substring_regex(records.text("INFO"), rf"(^|;){re.escape(key)}(;|$)")
             return present.cast(pa.int8()).cast(pa.large_string()).take(record_of)
-        text = _info_field(records, key)
-        skipped = {"A": 0, "R": 1}.get(self.info[key]["Number"])
-        if skipped is None:
-            return text.take(record_of)
-        values, owners = unnest(text, ",")
+        n_alts, number = np.diff(starts), self.info[key]["Number"]
+        if "provided by ANNOVAR" in self.info[key].get("Description", ""):
+            values, owners = _info_values(records, key)  # it repeats its fields for each ALT
+            values = pc.replace_substring(values, "\\x3b", ";")
+            values, text = pc.replace_substring(values, "\\x3d", "="), None
+        else:
+            text = _info_field(records, key)
+            if number not in ("A", "R", "."):
+                return text.take(record_of)
+            values, owners = unnest(text, ",")
         firsts = np.searchsorted(owners, np.arange(len(records) + 1))
-        fits = (np.diff(firsts) == np.diff(starts) + skipped)[record_of]
-        self.n_ambiguous += int((~fits & (np.diff(firsts) > 0)[record_of]).sum())
+        counts, skipped = np.diff(firsts), int(number == "R")
+        fits = (counts == n_alts + skipped)[record_of]
+        if text is not None and number == ".":  # a value for each ALT, or a list for them all?
+            unsure = fits & (n_alts > 1)[record_of]
+            self.n_ambiguous += int(unsure.sum())
+            return text.take(pa.array(record_of, mask=unsure))
+        self.n_ambiguous += int((~fits & (counts > 0)[record_of]).sum())
         at = (firsts - starts)[record_of] + skipped + np.arange(len(record_of))
         return values.take(pa.array(at, mask=~fits))
 
 
-def _info_field(records: Table, key: str) -> pa.Array:
-    """Each record's value, or null. Splitting is far quicker than a regular expression."""
+def _info_values(records: Table, key: str) -> tuple[pa.Array, NDArray[np.int64]]:
+    """Every value of a key, and its record. Splitting is far quicker than a regular expression."""
     pairs, record = unnest(records.text("INFO"), ";")
-    ours = np.asarray(pc.starts_with(pairs, f"{key}=")) & pc.not_equal(pairs, f"{key}=.")
-    values = pc.binary_replace_slice(pairs.filter(ours), 0, len(key) + 1, "")
+    ours = np.asarray(pc.starts_with(pairs, f"{key}="))
+    return pc.binary_replace_slice(pairs.filter(ours), 0, len(key) + 1, ""), record[ours]
+
+
+def _info_field(records: Table, key: str) -> pa.Array:
+    """Each record's first value, or null. ANNOVAR may add others under the same key, as for AF."""
+    values, record = _info_values(records, key)
+    first = (np.diff(record, prepend=-1) > 0) & np.asarray(pc.not_equal(values, "."))
     at = np.full(len(records), -1)
-    at[record[ours]] = np.arange(len(values))
+    at[record[first]] = np.flatnonzero(first)
     return values.take(pa.array(at, mask=at < 0))
+
+
+def _split_entries(text: pa.Array, n_fields: int) -> tuple[pa.Array, NDArray[np.int64]]:
+    """The entries of CSQ, and the record of each. gnomAD 3 leaves LOFTEE's commas inside them."""
+    parts, record = unnest(text, ",")
+    _, offsets, data = parts.buffers()
+    bars = np.flatnonzero(np.frombuffer(data or b"", np.uint8) == ord("|"))
+    bounds = np.frombuffer(offsets or bytes(8), np.int64)[parts.offset :][: len(parts) + 1]
+    before = np.searchsorted(bars, bounds)
+    if (np.diff(before) == n_fields - 1).all():
+        return parts, record
+    first, stop = (before[np.searchsorted(record, record, side)] for side in ("left", "right"))
+    inside = ((before[:-1] - first) % (n_fields - 1) > 0) | (np.diff(before) == 0)
+    inside &= ((stop - first) % (n_fields - 1) == 0) & (np.diff(record, prepend=-1) == 0)
+    inside &= ~np.asarray(pc.match_substring_regex(parts, r"^[ACGTN*-]+\|"))
+    lists = pa.LargeListArray.from_arrays(np.flatnonzero(np.append(~inside, True)), parts)
+    return pc.binary_join(lists, pa.scalar("&", parts.type)), record[~inside]
 
 
 def _fetch(file: Any, chrom: str, sites: Sites) -> Iterator[Any]:

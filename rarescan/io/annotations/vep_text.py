@@ -8,8 +8,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rarescan.io.annotations.sites import Sites
-from rarescan.io.annotations.tabular import Derived, TabularSource
+from rarescan.io.annotations.consequences import Derived
+from rarescan.io.annotations.sites import Sites, padded_alleles
+from rarescan.io.annotations.tabular import TabularSource
+from rarescan.io.matching import trimmed
 from rarescan.io.tables import MISSING, Table
 from rarescan.io.tables.arrays import as_strings
 from rarescan.io.tables.text import read_blocks
@@ -23,6 +25,7 @@ _NAME = r"^.+_(?P<pos>\d{1,12})_(?P<ref>[ACGTN]+|-)/"
 
 class VepTextSource(TabularSource):
     joiners = "&,"
+    is_vep = True
     missing = (*MISSING, "-")
 
     def _place_columns(self) -> dict[str, str]:
@@ -65,15 +68,17 @@ class VepTextSource(TabularSource):
         position = np.where(inserted, end, start)
         fits &= np.asarray(named.flatten()[0].cast(pa.int64()).fill_null(-1)) == position
 
-        rest = np.flatnonzero(~fits)
+        rows = pd.DataFrame({"pos": position, "ref": ref.to_pandas(), "alt": allele.to_pandas()})
+        is_snv = (start == end) & np.asarray(pc.not_equal(allele, "-"))
+        rest = np.flatnonzero(~(fits & is_snv))
         if len(rest):
-            places = pd.DataFrame(
-                {"start": start[rest], "end": end[rest], "allele": allele.take(rest).to_pandas()}
-            )
-            found = _look_up_refs(chrom.take(rest), places, sites)
-            position[rest] = found["pos"]
-            ref = pc.replace_with_mask(ref, ~fits, as_strings(found["ref"]))
-        return pa.table({"chrom": chrom, "pos": position, "ref": ref, "alt": allele})
+            places = rows.iloc[rest].assign(start=start[rest], end=end[rest], fits=fits[rest])
+            found, ambiguous = _look_up(chrom.take(rest), places, sites)
+            rows.loc[~fits, "ref"], rows.loc[~fits, "alt"] = "", "?"  # so that they match nothing
+            rows.loc[found.index, ["pos", "ref", "alt"]] = found
+            self.n_ambiguous += ambiguous
+        alleles = {name: as_strings(rows[name]) for name in ("ref", "alt")}
+        return pa.table({"chrom": chrom, "pos": rows["pos"].to_numpy(), **alleles})
 
 
 def _extra(key: str, table: Table) -> pa.Array:
@@ -81,42 +86,46 @@ def _extra(key: str, table: Table) -> pa.Array:
     return as_strings(found.flatten()[0])
 
 
-def _look_up_refs(chrom: pa.Array, places: pd.DataFrame, sites: Sites) -> pd.DataFrame:
-    """Take each row's position and REF from the genotyped allele that VEP would write as it is.
+def _look_up(chrom: pa.Array, places: pd.DataFrame, sites: Sites) -> tuple[pd.DataFrame, int]:
+    """The genotyped allele that VEP would write as each row, and how many rows fit several.
 
-    VEP drops the first base of a record with an indel, and places an insertion on both flanks.
+    A row's `ref` is the one in its name, and `fits` says that the name agrees with its Location.
     """
-    start = places["start"].to_numpy()
-    near = [sites.at(chrom, start - shift) for shift in (0, 1)]
+    near = [sites.at(chrom, places["start"].to_numpy() - shift) for shift in (0, 1)]
     rows, index = (np.concatenate(side) for side in list(zip(*near, strict=True))[:2])
     wanted = distinct(index)
-    labels = sites.genotypes.labels(wanted).take(np.searchsorted(wanted, index))
-    pos, ref, alt = labels["pos"].to_numpy(), as_strings(labels["ref"]), as_strings(labels["alt"])
-    start, end = start[rows], places["end"].to_numpy()[rows]
-    allele = as_strings(places["allele"]).take(rows)
-    length = np.asarray(pc.binary_length(ref))
-
-    def rest(text: pa.Array) -> pa.Array:
-        return pc.replace_substring_regex(pc.utf8_slice_codeunits(text, 1), "^$", "-")
-
-    def equal(one: pa.Array, other: pa.Array) -> np.ndarray:
-        return np.asarray(pc.equal(one, other))
-
-    anchored = equal(pc.utf8_slice_codeunits(ref, 0, 1), pc.utf8_slice_codeunits(alt, 0, 1))
-    flanks = np.sort([pos + 1, pos + length - 1], axis=0)
-    cut = anchored & (start == flanks[0]) & (end == flanks[1]) & equal(rest(alt), allele)
-    spans = (start == pos) & (end == pos + length - 1)
-    whole = spans & equal(alt, allele)
+    pairs = pd.DataFrame({"row": places.index[rows], "label": np.searchsorted(wanted, index)})
+    hits = pairs.merge(_spellings(sites.genotypes.labels(wanted)), on="label")
+    hits = hits.join(places.add_prefix("its_"), on="row")
+    hits = hits[(hits["start"] == hits["its_start"]) & (hits["end"] == hits["its_end"])].copy()
+    hits["named"] = (hits["its_ref"] == hits["short_ref"]) | (hits["its_ref"] == hits["ref"])
     # An allele that is the genotypes' REF shows a different reference, whose base we cannot know.
-    foreign = spans & (length == 1) & equal(ref, allele)
+    foreign = hits[(hits["its_alt"] == hits["ref"]) & (hits["start"] == hits["end"])]
+    foreign = foreign.assign(alt=foreign["ref"], ref="?")[~foreign["its_fits"]]
+    hits = hits[(hits["its_alt"] == hits["short_alt"]) & (hits["named"] | ~hits["its_fits"])]
+    hits = hits[hits["named"] | ~hits["row"].isin(hits["row"][hits["named"]])]
+    hits = hits.drop_duplicates(["row", "identity"])
+    several = hits.duplicated("row", keep=False)
+    found = pd.concat([hits[~several], foreign[~foreign["row"].isin(hits["row"])]])
+    found = found.drop_duplicates("row").set_index("row")
+    return found[["pos", "ref", "alt"]], hits["row"][several].nunique()
 
-    found = pd.DataFrame({"pos": np.full(len(places), -1), "ref": ""})
-    for hit, position, bases in (
-        (foreign, pos, pa.repeat("?", len(pos))),
-        (whole, pos, ref),
-        (cut, pos + 1, rest(ref)),
-    ):
-        found.loc[rows[hit], "pos"] = position[hit]
-        found.loc[rows[hit], "ref"] = bases.filter(hit).to_numpy(zero_copy_only=False)
-    found.loc[found["pos"] < 0, "pos"] = places["start"]
-    return found
+
+def _spellings(labels: pa.Table) -> pd.DataFrame:
+    """Each way that VEP writes an allele: as it is, without a shared first base, or minimal."""
+    whole = labels.select(["pos", "ref", "alt"]).to_pandas().rename_axis("label").reset_index()
+    same = trimmed(labels["pos"], labels["ref"], labels["alt"])
+    whole["identity"] = whole.groupby([same.position, same.ref, same.alt]).ngroup()
+    whole = whole.assign(left=0, short_ref=whole["ref"], short_alt=whole["alt"])
+    cut = whole[whole["ref"].str[:1] == whole["alt"].str[:1]].assign(left=1)
+    for name in "short_ref", "short_alt":
+        cut[name] = cut[name].str[1:].replace("", "-")
+    padded = padded_alleles(labels)
+    least = whole.iloc[list(padded)].copy()
+    for at, name in enumerate(["left", "short_ref", "short_alt"]):
+        least[name] = pd.array([spelled[at] for spelled in padded.values()], whole[name].dtype)
+    spelled = pd.concat([whole, cut, least])
+    first = spelled["pos"] + spelled["left"]
+    last = first + spelled["short_ref"].replace("-", "").str.len() - 1
+    # An insertion lies on both its flanks.
+    return spelled.assign(start=np.minimum(first, last), end=np.maximum(first, last))

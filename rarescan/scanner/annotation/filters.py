@@ -9,13 +9,15 @@ test       = "not" test | "(" filter ")" | COLUMN comparison VALUE
 import operator
 import re
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import NoReturn
 
 import numpy as np
 
 from rarescan.errors import InputError
 from rarescan.scanner.annotation.table import Need, Rule
+from rarescan.scanner.annotation.transcripts import on_one_transcript
+from rarescan.scanner.annotation.unmatched import unmatched
 from rarescan.scanner.annotation.vocabulary import PREDICTORS, RANKED, column_key, standard_label
 
 MAX_DEPTH = 50
@@ -30,7 +32,7 @@ def is_filter(text: str) -> bool:
 
 
 def parse_filter(text: str) -> Rule:
-    """A comparison with a missing value is false, even for `!=`.
+    """All terms must hold on one transcript. Any comparison with a missing value is false.
 
     >>> [need.column for need in parse_filter("CADD >= 20 and LoF in (HC, LC)").needs]
     ['cadd', 'lof']
@@ -39,20 +41,26 @@ def parse_filter(text: str) -> Rule:
     rule = parser.filter(0)
     if parser.tokens:
         parser.fail("'and', 'or' or the end")
-    return rule
+    return on_one_transcript(rule)
 
 
 def combine(operation: Callable, rules: Sequence[Rule]) -> Rule:
     needs = tuple(need for rule in rules for need in rule.needs)
-    return Rule(needs, lambda table: reduce(operation, (rule.evaluate(table) for rule in rules)))
+    checks = tuple(check for rule in rules for check in rule.checks)
+    return Rule(needs, lambda table: reduce(operation, (x.evaluate(table) for x in rules)), checks)
 
 
 def has_label(column: str, labels: Sequence[str] | None, *, optional: bool = False) -> Rule:
     return Rule((Need(column, False, optional),), lambda table: table.has_label(column, labels))
 
 
+def has_given_label(column: str, labels: Sequence[str]) -> Rule:
+    """As `has_label`, for labels that the user wrote."""
+    return has_label(column, labels)._replace(checks=(partial(unmatched, column, labels),))
+
+
 def _negate(rule: Rule) -> Rule:
-    return Rule(rule.needs, lambda table: ~rule.evaluate(table))
+    return Rule(rule.needs, lambda table: ~rule.evaluate(table), rule.checks)
 
 
 def _on_numbers(column: str, test: Callable) -> Rule:
@@ -129,5 +137,5 @@ class _Parser:
             if column in PREDICTORS and standard_label(column, label) not in RANKED[column]:
                 classes = ", ".join(RANKED[column])
                 raise InputError(f"filter {self.text!r}: {column} is one of {classes}")
-        rule = has_label(column, labels)
+        rule = has_given_label(column, labels)
         return combine(operator.and_, [_negate(rule), has_label(column, None)]) if invert else rule

@@ -1,20 +1,23 @@
 """Masks: which variants of a set are tested together."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rarescan.errors import InputError
-from rarescan.scanner.annotation.filters import combine, has_label
+from rarescan.scanner.annotation.filters import combine, has_given_label, has_label
 from rarescan.scanner.annotation.table import Annotations, Need, Rule
+from rarescan.scanner.annotation.transcripts import on_one_transcript
+from rarescan.scanner.annotation.unmatched import unmatched
 from rarescan.scanner.annotation.vocabulary import (
     DAMAGING,
     LOSS_OF_FUNCTION,
     NONSYNONYMOUS,
     PREDICTORS,
     SYNONYMOUS,
+    is_usual_category,
     standard_label,
 )
 
@@ -30,14 +33,16 @@ def _damaging_missense(table: Annotations) -> NDArray[np.bool_]:
     return table.has_label("consequence", ["missense_variant"]) & damaging & ~harmless
 
 
+_MISSENSE = has_label("consequence", ["missense_variant"])
+_DAMAGING = Rule(
+    (*_MISSENSE.needs, *(Need(name, False, optional=True) for name in PREDICTORS)),
+    _damaging_missense,
+)
 BUILT_IN_MASKS = {
     "all": Rule((), lambda table: np.ones(table.size, bool)),
     "lof": has_label("consequence", LOSS_OF_FUNCTION),
-    "missense": has_label("consequence", ["missense_variant"]),
-    "damaging-missense": Rule(
-        (Need("consequence", False), *(Need(name, False, optional=True) for name in PREDICTORS)),
-        _damaging_missense,
-    ),
+    "missense": _MISSENSE,
+    "damaging-missense": combine(operator.and_, [_MISSENSE, on_one_transcript(_DAMAGING)]),
     "nonsynonymous": has_label("consequence", NONSYNONYMOUS),
     "synonymous": has_label("consequence", SYNONYMOUS),
 }
@@ -45,27 +50,44 @@ BUILT_IN_MASKS = {
 
 def union_of_words(words: Sequence[str]) -> Rule:
     """Each word is a category, if the annotations have it, or else a built-in mask."""
-    return combine(operator.or_, [_word(standard_label("category", word)) for word in words])
+    labels = [standard_label("category", word) for word in words]
+
+    def check(table: Annotations) -> Iterable[str]:
+        categories = [x for x in labels if x != UNLISTED and not _is_built_in(x, table)]
+        return unmatched("category", categories, table)
+
+    return combine(operator.or_, list(map(_word, labels)))._replace(checks=(check,))
 
 
 def union_of_categories(categories: Sequence[str]) -> Rule:
-    """As REGENIE's mask files do, pass over a category that no variant has."""
-    rules = [has_label("category", categories)]
-    if UNLISTED in (standard_label("category", name) for name in categories):
+    """As in REGENIE's mask files, a category that no variant has adds nothing."""
+    listed = [name for name in categories if standard_label("category", name) != UNLISTED]
+    rules = [has_given_label("category", listed)]
+    if len(listed) < len(categories):
+        rules.append(has_label("category", [UNLISTED]))
         rules.append(Rule((), lambda table: ~table.has_label("category")))
     return combine(operator.or_, rules)
+
+
+def _categories(table: Annotations) -> Sequence[str]:
+    return table.labels["category"].names if "category" in table.labels else ()
+
+
+def _is_built_in(word: str, table: Annotations) -> bool:
+    can_tell = word == "all" or "consequence" in table.labels
+    return word in BUILT_IN_MASKS and can_tell and word not in _categories(table)
 
 
 def _word(word: str) -> Rule:
     built_in = BUILT_IN_MASKS.get(word)
 
     def evaluate(table: Annotations) -> NDArray[np.bool_]:
-        categories = table.labels["category"].names if "category" in table.labels else ()
-        if word in categories or (categories and word == UNLISTED):
+        categories = _categories(table)
+        if _is_built_in(word, table):
+            return BUILT_IN_MASKS[word].evaluate(table)
+        if categories and (word in (*categories, UNLISTED) or is_usual_category(word)):
             return union_of_categories([word]).evaluate(table)
-        if built_in and (word == "all" or "consequence" in table.labels):
-            return built_in.evaluate(table)
-        if built_in and not categories:
+        if built_in:
             raise InputError(f"the mask {word} needs a consequence column in the annotations")
         raise InputError(
             f"unknown mask {word!r}. The annotations' categories are "

@@ -5,7 +5,7 @@ use), and, if some value names no gene, one for any other gene. Every column end
 entry, for alleles that have no row, so that row -1 needs no special case.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,12 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rarescan.scanner.annotation.vocabulary import (
+    NONSYNONYMOUS,
+    OF_A_GENE,
+    OF_A_PROTEIN,
     RANKED,
     lower_is_worse,
     standard_label,
     unversioned,
 )
-from rarescan.scanner.ragged import expand_ranges, owners_of
+from rarescan.scanner.ragged import expand_ranges, owners_of, starts_of
 from rarescan.scanner.sorting import distinct
 from rarescan.scanner.variants import MinorAlleles, Variants
 
@@ -105,6 +108,58 @@ class Labels(NamedTuple):
     names: Sequence[str]
 
 
+class Entries(NamedTuple):
+    """A column as it is read: values, or label codes, with any number of them per key."""
+
+    keys: NDArray[np.int64]  # `row_keys`, with OTHER_GENE where no gene is named
+    values: NDArray
+
+    @staticmethod
+    def concatenate(parts: Iterable["Entries"]) -> "Entries":
+        empty = np.empty(0, np.int64)
+        return Entries(*map(np.concatenate, zip((empty, empty), *parts, strict=True)))
+
+
+class Records(NamedTuple):
+    """One file's columns before they are reduced. A record is an allele in one transcript."""
+
+    keys: NDArray[np.int64]  # `row_keys`
+    transcripts: NDArray[np.int64]  # a number for each transcript ID, and 0 for none
+    columns: Mapping[tuple[str, bool], Entries]  # by name and whether numeric; keyed by record
+
+
+class Layout(NamedTuple):
+    """Which rows an entry describes."""
+
+    keys: NDArray[np.int64]  # of the rows
+    has_genes: bool
+    stated: NDArray[np.bool_]  # a file gives the consequence in this row's gene
+    altering: NDArray[np.bool_]  # and it is nonsynonymous
+
+    def spread(
+        self, keys: NDArray[np.int64], column: str = ""
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Pairs of an entry and a row: the row for all genes, and that of the entry's gene.
+
+        An entry with no gene describes every gene, with two exceptions. Its consequence counts
+        in none if some gene has its own, and its protein score only where a protein is altered.
+        """
+        first = np.searchsorted(self.keys, keys & ~GENE_MASK)
+        if not self.has_genes:
+            return np.arange(len(keys)), first
+        own = (keys & GENE_MASK) != OTHER_GENE
+        stop = np.where(own, first + 1, np.searchsorted(self.keys, keys | GENE_MASK))
+        starts, rows = expand_ranges(first, stop)
+        entries = owners_of(starts)
+        if column in (*OF_A_GENE, *OF_A_PROTEIN):
+            before = starts_of(self.stated if column in OF_A_GENE else self.altering)
+            kept = (before[stop] == before[first])[entries] | (rows == first[entries])
+            kept |= self.altering[rows] & (column in OF_A_PROTEIN)
+            entries, rows = entries[kept], rows[kept]
+        own_rows = np.searchsorted(self.keys, keys[own])
+        return np.append(entries, np.flatnonzero(own)), np.append(rows, own_rows)
+
+
 @dataclass(frozen=True)
 class Annotations:
     """Columns are keyed by `column_key`. One that no source has is absent."""
@@ -113,6 +168,8 @@ class Annotations:
     gene_names: Sequence[str]  # gene code i is gene_names[i - FIRST_GENE]
     numbers: Mapping[str, NDArray[np.float64]]  # NaN is missing
     labels: Mapping[str, Labels]
+    layout: Layout
+    records: Sequence[Records]  # of the columns that are needed by transcript
 
     @property
     def size(self) -> int:
@@ -148,6 +205,7 @@ class Need(NamedTuple):
     numeric: bool
     optional: bool = False
     is_weight: bool = False  # so a negative value is an error
+    by_transcript: bool = False
 
 
 class Rule(NamedTuple):
@@ -155,13 +213,7 @@ class Rule(NamedTuple):
 
     needs: tuple[Need, ...]
     evaluate: Callable[[Annotations], NDArray]
-
-
-class Entries(NamedTuple):
-    """A column as it is read: values, or label codes, with any number of them per key."""
-
-    keys: NDArray[np.int64]  # `row_keys`, with OTHER_GENE where no gene is named
-    values: NDArray
+    checks: tuple[Callable[[Annotations], Iterable[str]], ...] = ()  # each gives notes, or raises
 
 
 def compact(entries: Entries, column: str, *, numeric: bool) -> Entries:
@@ -178,36 +230,42 @@ def compact(entries: Entries, column: str, *, numeric: bool) -> Entries:
     return Entries(keys[order[first]], worst.reduceat(values[order], first))
 
 
+def dense(entries: Entries, n_rows: int) -> NDArray[np.float64]:
+    """A numeric column from entries that are keyed by row."""
+    column = np.full(n_rows + 1, np.nan)
+    column[entries.keys] = entries.values
+    return column
+
+
 def assemble(
     keys: NDArray[np.int64],
     numbers: Mapping[str, Entries],
     labels: Mapping[str, tuple[Entries, Sequence[str]]],
     gene_names: Sequence[str],
     gene_codes: Mapping[str, int],
+    records: Sequence[Records] = (),
 ) -> Annotations:
     """Lay the entries out in rows. `keys` lists every key that any source gave."""
     alleles = keys & ~GENE_MASK
     keys = distinct(np.append(keys, alleles) if gene_names else alleles)
 
-    def spread(entries: Entries, column: str, numeric: bool) -> Entries:
-        """Give a gene's entry to its own row and to all genes'; give any other to every row."""
-        first = np.searchsorted(keys, entries.keys & ~GENE_MASK)
-        if not gene_names:
-            return compact(Entries(first, entries.values), column, numeric=numeric)
-        own = (entries.keys & GENE_MASK) != OTHER_GENE
-        stop = np.where(own, first + 1, np.searchsorted(keys, entries.keys | GENE_MASK))
-        starts, rows = expand_ranges(first, stop)
-        rows = np.append(rows, np.searchsorted(keys, entries.keys[own]))
-        values = np.append(entries.values[owners_of(starts)], entries.values[own])
-        return compact(Entries(rows, values), column, numeric=numeric)
+    layout = Layout(keys, bool(gene_names), *np.zeros((2, len(keys)), bool))
+    if gene_names and "consequence" in labels:
+        (stated, codes), _ = labels["consequence"]
+        own = stated & GENE_MASK >= FIRST_GENE
+        rows = np.searchsorted(keys, stated[own])
+        layout.stated[rows] = True
+        layout.altering[rows[codes[own] < len(NONSYNONYMOUS)]] = True  # they rank first
 
-    dense = {}
-    for column, entries in numbers.items():
-        rows, values = spread(entries, column, True)
-        dense[column] = np.full(len(keys) + 1, np.nan)
-        dense[column][rows] = values
-    pairs = {
-        column: Labels(*spread(entries, column, False), names)
-        for column, (entries, names) in labels.items()
-    }
-    return Annotations(RowFinder(keys, gene_codes), gene_names, dense, pairs)
+    def by_row(entries: Entries, column: str, numeric: bool) -> Entries:
+        which, rows = layout.spread(entries.keys, column)
+        return compact(Entries(rows, entries.values[which]), column, numeric=numeric)
+
+    return Annotations(
+        RowFinder(keys, gene_codes),
+        gene_names,
+        {name: dense(by_row(entries, name, True), len(keys)) for name, entries in numbers.items()},
+        {name: Labels(*by_row(x, name, False), words) for name, (x, words) in labels.items()},
+        layout,
+        records,
+    )

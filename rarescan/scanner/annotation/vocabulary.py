@@ -55,16 +55,18 @@ RANKED = {
     "impact": ("high", "moderate", "low", "modifier"),
 }
 PREDICTORS = ("polyphen", "sift")
+OF_A_GENE = ("consequence", "impact")  # columns that mean nothing apart from their gene
+OF_A_PROTEIN = (*PREDICTORS, "am_pathogenicity", "am_class", "revel", "revel_score")
 COMBINED = "cauchy"  # the weighting that combines all of a run's others
 
 _SPELLINGS = {
     "consequence": {
-        "transcript_ablation": "exon_loss_variant",
+        "transcript_ablation": "exon_loss_variant feature_ablation",
         "splice_site_variant": "splicing canonical_splice essential_splice_site",
         "stop_gained": "stopgain stop_gain nonsense nonsense_mutation",
         "frameshift_variant": "frameshift_coding frameshift_deletion frameshift_insertion "
         "frameshift_substitution frameshift_block_substitution frame_shift "
-        "frame_shift_del frame_shift_ins",
+        "frame_shift_del frame_shift_ins frameshift_elongation frameshift_truncation",
         "loss_of_function": "lof plof ptv",
         "stop_lost": "stoploss stop_loss",
         "start_lost": "startloss start_loss initiator_codon_variant",
@@ -79,11 +81,15 @@ _SPELLINGS = {
         "coding_sequence_variant": "exonic",
         "5_prime_utr_variant": "utr5 5prime_utr",
         "3_prime_utr_variant": "utr3 3prime_utr",
-        "non_coding_transcript_exon_variant": "ncrna_exonic",
-        "intron_variant": "intronic ncrna_intronic",
+        "non_coding_transcript_exon_variant": "ncrna_exonic non_coding_exon "
+        "non_coding_exon_variant noncoding_change",
+        "non_coding_transcript_variant": "ncrna_splicing non_coding nc_transcript_variant",
+        "nmd_transcript_variant": "nmd",
+        "regulatory_region_variant": "regulatory",
+        "intron_variant": "intronic ncrna_intronic conserved_intron_variant",
         "upstream_gene_variant": "upstream",
         "downstream_gene_variant": "downstream",
-        "intergenic_variant": "intergenic_region",
+        "intergenic_variant": "intergenic_region conserved_intergenic_variant",
     },
     "polyphen": {"probably_damaging": "d", "possibly_damaging": "p", "benign": "b"},
     "sift": {
@@ -119,11 +125,16 @@ def standard_label(column: str, label: str) -> str:
     return _STANDARD.get((column, word), word)
 
 
-def class_of_score(predictor: str, score: float) -> str:
-    """PolyPhen-2 HumDiv's classes, or SIFT's."""
+def is_usual_category(word: str) -> bool:
+    """Whether it names a consequence or a built-in mask."""
+    return word == "damaging-missense" or standard_label("consequence", word) in CONSEQUENCES
+
+
+def class_of_score(predictor: str, score: float, cutoffs: tuple[float, float]) -> str:
+    """`cutoffs` are PolyPhen's highest benign score and its lowest probably damaging one."""
     if predictor == "sift":
         return "deleterious" if score < 0.05 else "tolerated"
-    return "benign" if score <= 0.2 else "possibly_damaging" if score < 0.85 else DAMAGING[0]
+    return "benign" if score <= cutoffs[0] else DAMAGING[score < cutoffs[1]]
 
 
 def lower_is_worse(column: str) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from rarescan.errors import InputError
 from rarescan.scanner.annotation import recalibration
 from rarescan.scanner.annotation.recalibration import Recalibration
 from rarescan.scanner.annotation.table import Annotations, Need, Rule
+from rarescan.scanner.annotation.unmatched import unmatched
 from rarescan.scanner.annotation.vocabulary import DAMAGING, NONSYNONYMOUS, PREDICTORS
 from rarescan.scanner.association.batch import DEFAULT_BETA
 from rarescan.scanner.variants import Variants
@@ -59,7 +61,7 @@ def fill_missing(rule: Rule, missing: float | str) -> Rule:
             return _impute_median(values, table.once_per_allele, rule.needs[0].column)
         return np.where(np.isnan(values), missing, values)
 
-    return Rule(rule.needs, evaluate)
+    return rule._replace(evaluate=evaluate)
 
 
 def column_values(column: str) -> Rule:
@@ -77,7 +79,7 @@ def class_values(column: str, weight_of: Mapping[str, float], source: str) -> Ru
             )
         return values
 
-    return Rule((Need(column, False),), evaluate)
+    return Rule((Need(column, False),), evaluate, (partial(unmatched, column, weight_of),))
 
 
 def recalibrated(column: str, mapping: Recalibration) -> Rule:

@@ -50,7 +50,7 @@ def vep_text(snv, deletion, insertion):
 #Uploaded_variation¦Location¦Allele¦Gene¦Feature¦Consequence¦Extra
 {snv}¦1:100¦G¦ENSG1¦T1¦missense_variant¦SYMBOL=A;SIFT=tolerated(0.4);PolyPhen=benign(0.1)
 {snv}¦1:100¦G¦ENSG1¦T2¦missense_variant¦SYMBOL=A;SIFT=0.01;PolyPhen=probably_damaging(0.9)
-{snv}¦1:100¦G¦ENSG2¦T3¦missense_variant¦SIFT=0.2;PolyPhen=0.3;SYMBOL=B
+{snv}¦1:100¦G¦ENSG2¦T3¦missense_variant¦SIFT=0.2;PolyPhen=possibly_damaging(0.3);SYMBOL=B
 {snv}¦1:100¦T¦ENSG1¦T1¦synonymous_variant¦SYMBOL=A
 {deletion}¦1:201-202¦-¦ENSG1¦T1¦frameshift_variant¦SYMBOL=A
 {deletion}¦1:201-202¦T¦ENSG1¦T1¦intron_variant¦SYMBOL=A
