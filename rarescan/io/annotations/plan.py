@@ -105,7 +105,8 @@ def plan_annotations(
     ):
         needs.append(Need("consequence", False, optional=True))
     table, report = join(sources, sites, needs, transcripts)
-    notes = list(dict.fromkeys(note for check in checks for note in check(table)))
+    notes = [_ambiguity_note(file) for file in report if file["ambiguous"]]
+    notes += list(dict.fromkeys(note for check in checks for note in check(table)))
 
     weightings = []
     values = {text: option.rule.evaluate(table) for text, option in options.items()}
@@ -132,7 +133,7 @@ def plan_annotations(
         {name: table.numbers[column_key(name)] for name in columns},
         report,
         table,
-        [*(_ambiguity_note(file) for file in report if file["ambiguous"]), *notes],
+        notes,
     )
 
 
