@@ -14,7 +14,7 @@ from rarescan.io.tables import Table
 MAX_CATEGORIES = 500
 
 _CELLS_SAMPLED = 10_000
-_FEW_VALUES = 30  # up to which whole numbers may well be the codes of categories
+_FEW_VALUES = 25  # up to which whole numbers may well be the codes of categories
 _MALE_WORDS = {"1", "m", "male"}
 _SEX_WORDS = {*_MALE_WORDS, "2", "f", "female"}
 _UNKNOWN_SEX_WORDS = {"0", "-9", "u", "unknown"}

@@ -99,7 +99,7 @@ def read_phenotypes(
     rows = pheno_table.rows
     samples, dropped = _choose_cohort(pheno_table, sample_ids, keep, remove, id_column)
     covar_rows = covar_table.rows[samples]
-    listed = covar_table.table.take(covar_rows[covar_rows >= 0])
+    listed = covar_table.table.select(covariates).take(covar_rows[covar_rows >= 0])
     require = listed.columns.require
     categories = {*map(require, categorical), *listed.columns.categorical}
     coded = {
@@ -112,7 +112,8 @@ def read_phenotypes(
 
     # A trait's coding is judged before --keep and --remove, which could hide one of its codes.
     genotyped = np.flatnonzero(rows >= 0)
-    table, cohort = pheno_table.table.take(rows[genotyped]), np.searchsorted(genotyped, samples)
+    table = pheno_table.table.select(traits).take(rows[genotyped])
+    cohort = np.searchsorted(genotyped, samples)
     usable, failed, causes = [], {}, {}
     for name in traits:
         try:
@@ -241,7 +242,8 @@ def _males(
     """Which genotyped samples are male, and which have no known sex."""
     listed = joined.rows >= 0
     sexes = np.full(len(listed), np.nan)
-    sexes[listed] = code_sex(joined.table.take(joined.rows[listed]), column, male, missing)
+    table = joined.table.select([column]).take(joined.rows[listed])
+    sexes[listed] = code_sex(table, column, male, missing)
     return sexes == 1, np.isnan(sexes)
 
 

@@ -103,6 +103,12 @@ class Table:
     def take(self, rows: NDArray[np.integer]) -> "Table":
         return Table(self.columns, self.cells.take(rows), self.lines[rows])
 
+    def select(self, columns: Sequence[str]) -> "Table":
+        """Keep the cells of these columns only."""
+        return Table(
+            self.columns, self.cells.select(list(map(self.columns.require, columns))), self.lines
+        )
+
     @staticmethod
     def concatenate(parts: Sequence["Table"]) -> "Table":
         cells = pa.concat_tables([part.cells for part in parts])
