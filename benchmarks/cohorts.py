@@ -13,7 +13,7 @@ import pandas as pd
 
 from rarescan.jobs.execution import Executor
 from rarescan.jobs.simulate_cohort import ANNOTATIONS_NAME, GENES_NAME, VCF_NAME, write_cohort
-from rarescan.scanner.simulation.design import CohortDesign
+from rarescan.options.simulation import CohortDesign
 
 COVARIATES = [f"C{number}" for number in range(1, 11)]
 QUANTITATIVE_TRAITS = [f"Q{number}" for number in range(1, 11)]

@@ -22,7 +22,7 @@ from benchmarks.cohorts import COVARIATES, QUANTITATIVE_TRAITS, null_phenotypes
 from benchmarks.measure import measure
 from benchmarks.tiled import simulate_stretch, tiled_store
 from rarescan.io.genotypes import Genotypes
-from rarescan.scanner.simulation.design import CohortDesign
+from rarescan.options.simulation import CohortDesign
 
 STRETCH_MEGABASES, MOST_FREQUENT = 0.1, 0.02
 COMMAND = [sys.executable, "-m", "rarescan"]

@@ -20,7 +20,7 @@ import rarescan
 from benchmarks.cohorts import COVARIATES, cohort, null_phenotypes
 from benchmarks.stores import rare_variants, store_of
 from benchmarks.tiled import simulate_stretch, tiled_store
-from rarescan.scanner.simulation.design import CohortDesign
+from rarescan.options.simulation import CohortDesign
 from rarescan.scanner.variants import Variants
 
 CAUSAL, Z, FEWEST_COPIES = 50, 8.0, 8

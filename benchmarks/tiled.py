@@ -13,13 +13,14 @@ import numba
 import numpy as np
 import pyarrow as pa
 
-from rarescan.io.genotypes import ConversionOptions, arrays, layout, plan
+from rarescan.io.genotypes import arrays, layout, plan
 from rarescan.io.genotypes.records import SITES, Calls, Records
 from rarescan.io.genotypes.sources.source import BATCH_CALLS, Source
 from rarescan.io.genotypes.staging import StagingTask
 from rarescan.jobs.convert import ConversionJob
 from rarescan.jobs.execution import Executor
-from rarescan.scanner.simulation.design import CohortDesign
+from rarescan.options.scan import ConversionOptions
+from rarescan.options.simulation import CohortDesign
 from rarescan.scanner.simulation.population import mutated_trees, plan_pieces
 
 Stretch = list[Records]

@@ -24,7 +24,7 @@ _MODULE_OF: dict[str, str] = {
     "report": "rarescan.jobs.report",
     "rescore": "rarescan.jobs.rescore",
     "scan": "rarescan.jobs.scan.scan",
-    "ScanSettings": "rarescan.jobs.scan.settings",
+    "ScanSettings": "rarescan.options.scan",
     "signals": "rarescan.jobs.load",
     "status": "rarescan.jobs.status",
     "study": "rarescan.jobs.study",

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from rarescan.io import simulated
-from rarescan.scanner.simulation.design import CohortDesign
+from rarescan.options.simulation import CohortDesign
 from rarescan.scanner.simulation.genes import Genes, annotate, simulate_genes
 from rarescan.scanner.simulation.population import plan_pieces, simulate_sites
 from rarescan.scanner.simulation.sites import Sites

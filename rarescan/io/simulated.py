@@ -8,7 +8,7 @@ import deflate
 import numpy as np
 
 from rarescan.io.stream import BGZF_END
-from rarescan.scanner.simulation.design import CohortDesign
+from rarescan.options.simulation import CohortDesign
 from rarescan.scanner.simulation.genes import Annotation, Genes
 from rarescan.scanner.simulation.sites import Sites
 

@@ -3,29 +3,27 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
 from rarescan.errors import InputError
 from rarescan.io.runs import RunFolder
 from rarescan.io.storage import Place
 from rarescan.jobs.execution import (
-    ExecutionOptions,
     open_executor,
-    take_execution_options,
-    without_queue,
 )
 from rarescan.jobs.report import report_if_missing
 from rarescan.jobs.scan.request import Request
 from rarescan.jobs.scan.saved_plan import SavedPlan
-from rarescan.jobs.scan.settings import listing_settings
 from rarescan.jobs.scan.sizing import Sizing
 from rarescan.jobs.scan.steps import Scan, results_of
 from rarescan.jobs.status import Status, as_ranges, status
+from rarescan.options import commands
+from rarescan.options.base import takes
+from rarescan.options.scan import ScanSettings
 
 if TYPE_CHECKING:
     import xarray
 
-DEFAULT_JOBS = 100
 
 # Slurm, AWS Batch, Google Batch and Kubernetes.
 INDEX_VARIABLES = (
@@ -43,38 +41,25 @@ class JobDone:
     computed: int  # of those: the others were done already
 
 
-@listing_settings
-def plan(
-    genotypes: Place | Sequence[Place],
-    *,
-    out: Place,
-    jobs: int = DEFAULT_JOBS,
-    overwrite: bool = False,
-    partition_size: int | None = None,
-    memory: str | int | None = None,
-    progress: bool = False,
-    **options: Any,
-) -> Status:
-    """Check the inputs, fit the null models, and deal the partitions out to `jobs` array jobs.
-
-    The other arguments are those of `rarescan.scan`.
-    """
-    execution, folder = take_execution_options(options), RunFolder.at(out)
-    sizing = Sizing.of(partition_size, memory, jobs)
-    request = Request.read(genotypes, options, folder, overwrite=overwrite)
-    if not overwrite:
-        execution = without_queue(execution, when=folder.is_whole)
-    with open_executor(**execution, progress=progress) as executor:
+@takes(commands.BatchPlan)
+def plan(genotypes: Place | Sequence[Place], *, progress: bool = False, **keywords: Any) -> Status:
+    """Check the inputs, fit the null models, and deal the partitions out to array jobs."""
+    options = commands.BatchPlan.of(keywords)
+    out, overwrite = options.out, options.overwrite
+    folder, sizing = RunFolder.at(out), Sizing.of(options, options.jobs)
+    request = Request.read(genotypes, options.only(ScanSettings), folder, overwrite=overwrite)
+    with open_executor(options, progress=progress, is_finished=folder.is_whole) as executor:
         if prepared := request.prepare(folder, executor, overwrite=overwrite):
             with folder.unless_overtaken(prepared.state):
                 prepared.plan(sizing, executor)
     return status(out)
 
 
-def run(
-    run: Place, *, index: int | None = None, workers: int = 1, progress: bool = False
-) -> JobDone:
-    """Do one job's partitions. `index` counts from 0, and is by default the batch system's."""
+@takes(commands.BatchRun)
+def run(run: Place, *, progress: bool = False, **keywords: Any) -> JobDone:
+    """Do one job's partitions."""
+    options = commands.BatchRun.of(keywords)
+    index = options.index
     folder, index = RunFolder.at(run), _index_of_this_job() if index is None else index
     if folder.is_finished:
         return JobDone(index, 0, 0)
@@ -85,30 +70,26 @@ def run(
         if not 0 <= index < jobs:
             raise InputError(f"{folder.path} has the jobs 0 to {jobs - 1}, and this is job {index}")
         own = range(index, len(saved), jobs)
-        with open_executor(workers=workers, progress=progress) as executor:
+        with open_executor(options.only(commands.ExecutionOptions), progress=progress) as executor:
             return JobDone(index, len(own), saved.run(own, executor))
     return JobDone(index, 0, 0)
 
 
+@takes(commands.BatchFinish)
 def finish(
-    run: Place,
-    *,
-    report: bool = True,
-    progress: bool = False,
-    load: bool = True,
-    **execution: Unpack[ExecutionOptions],
+    run: Place, *, progress: bool = False, load: bool = True, **keywords: Any
 ) -> "xarray.Dataset | None":
     """Reduce the jobs' pieces and resolve the signals. Gives what `rarescan.scan` would."""
-    folder = RunFolder.at(run)
+    options, folder = commands.BatchFinish.of(keywords), RunFolder.at(run)
     if not folder.is_finished:
         with folder.unless_overtaken(folder.state):
             saved = SavedPlan.open(folder)
             _check_none_is_missing(status(run))
-            with open_executor(**execution, progress=progress) as executor:
+            with open_executor(options, progress=progress) as executor:
                 Scan.open(saved).finish(folder, saved, executor)
     elif lost := folder.lost(deep=True):
         raise InputError(f"{folder.path} has lost {lost[0]}. Repeat `batch plan` and its jobs")
-    if report:
+    if options.report:
         report_if_missing(folder)
     return results_of(folder) if load else None
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, fields
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,12 @@ from threadpoolctl import threadpool_limits
 
 from rarescan.errors import InputError
 from rarescan.io.staging import staged_files
-from rarescan.io.storage import Place, folder_of, locate
+from rarescan.io.storage import folder_of, locate
 from rarescan.io.summaries import write_frames
 from rarescan.io.tables import TableSource
 from rarescan.io.weighting_results import WeightingResults, read_weighting_results
-from rarescan.jobs.arguments import as_items
+from rarescan.options import commands
+from rarescan.options.base import takes
 from rarescan.scanner.combining.agreement import concordance, top_overlap
 from rarescan.scanner.combining.mixture import combine_p_values
 
@@ -29,43 +31,43 @@ class CombineResult:
     concordance: pd.DataFrame | None  # one row, if annotations were given
 
 
-def combine(
-    results: TableSource,
-    *,
-    weights: Sequence[str] | str = (),
-    top: int = 100,
-    annotations: Sequence[TableSource] | TableSource = (),
-    predictors: Sequence[str] = (),
-    genotypes: Sequence[Place] | Place = (),
-    out: Place | None = None,
-    overwrite: bool = False,
-) -> CombineResult:
+@takes(commands.Combine)
+def combine(results: TableSource, **keywords: Any) -> CombineResult:
     """Fit a two-component normal mixture to the p-values of one or more weightings.
 
-    Args:
-        results: A run folder, a table or a DataFrame. Each trait and test is fitted on its own.
-        weights: The weightings, or a table's columns of p-values. The default is all of them.
-        top: How many of each weighting's best sets to compare.
-        annotations: Files of scores, for the concordance of two predictors.
-        predictors: Two of "polyphen", "sift" or a rule such as "CADD >= 20".
-        genotypes: The stores whose variants the concordance counts. A run names its own.
-        out: A folder for the tables.
+    Parameters
+    ----------
+    results
+        A run, a table or a DataFrame. Each trait and test is fitted on its own.
+
+    Returns
+    -------
+    The sets' posterior probabilities and ranks, the fitted mixture, and how the weightings agree.
+
+    Examples
+    --------
+    >>> "posterior" in rarescan.combine("genes").combined
+    True
     """
-    results = folder_of(results)
-    if top < 1:
-        raise InputError(f"--top must be at least 1, not {top}")
-    words = weights.split(",") if isinstance(weights, str) else weights
-    names = list(filter(None, map(str.strip, words)))  # a repeat is refused, not dropped
+    options, results = commands.Combine.of(keywords), folder_of(results)
+    words = (word.strip() for text in options.weights for word in text.split(","))
+    names, out = list(filter(None, words)), options.out  # a repeat is refused, not dropped
     files = [f"{field.name}.tsv" for field in fields(CombineResult)]
     staging = (
-        nullcontext() if out is None else staged_files(locate(out), files, overwrite=overwrite)
+        nullcontext()
+        if out is None
+        else staged_files(locate(out), files, overwrite=options.overwrite)
     )
     with staging as draft, threadpool_limits(1):
         analyses = read_weighting_results(results, names)
-        agreement = _concordance(results, as_items(annotations), predictors, as_items(genotypes))
+        agreement = _concordance(
+            results, options.annotations, options.predictors, options.genotypes
+        )
         combined, mixture, overlap = (
             pd.concat(parts, ignore_index=True)
-            for parts in zip(*(_tables(analysis, top) for analysis in analyses), strict=True)
+            for parts in zip(
+                *(_tables(analysis, options.top) for analysis in analyses), strict=True
+            )
         )
         result = CombineResult(combined, mixture, overlap, agreement)
         if draft is not None:

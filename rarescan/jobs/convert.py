@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import TypeVar, Unpack
+from typing import Any, TypeVar
 
 from rarescan.errors import DamagedError, InputError
 from rarescan.io.fingerprints import digest
-from rarescan.io.genotypes import ConversionOptions, Genotypes, layout
+from rarescan.io.genotypes import Genotypes, layout
 from rarescan.io.genotypes.arrays import chunked_bytes
 from rarescan.io.genotypes.checkpoints import CONVERSION_STEPS, Checkpoints
 from rarescan.io.genotypes.packing import damaged
@@ -20,7 +20,10 @@ from rarescan.io.genotypes.species import autosomes_of, count_autosomes
 from rarescan.io.genotypes.staging import Piece, StagingTask, in_genome_order, stage
 from rarescan.io.genotypes.writer import finish_store, write_records
 from rarescan.io.storage import Location, Place, locate, remove
-from rarescan.jobs.execution import ExecutionOptions, Executor, open_executor, without_queue
+from rarescan.jobs.execution import Executor, open_executor
+from rarescan.options import commands
+from rarescan.options.base import takes
+from rarescan.options.scan import ConversionOptions
 from rarescan.scanner.genome import HUMAN_AUTOSOMES
 
 Item = TypeVar("Item")
@@ -41,44 +44,38 @@ class Conversion:
     was_finished: bool  # so that nothing had to be done
 
 
-def convert(
-    genotypes: Paths,
-    *,
-    out: Place,
-    min_gq: float | None = None,
-    min_dp: float | None = None,
-    dosage: str | None = None,
-    dosage_tolerance: float = ConversionOptions.dosage_tolerance,
-    genome_build: str | None = None,
-    allow_absent_chunks: bool = False,
-    keep_failed_calls: bool = False,
-    overwrite: bool = False,
-    progress: bool = False,
-    **execution: Unpack[ExecutionOptions],
-) -> Conversion:
+@takes(commands.Convert)
+def convert(genotypes: Paths, *, progress: bool = False, **keywords: Any) -> Conversion:
     """Convert VCF, BCF, VCF Zarr, PLINK bed or pgen files of the same samples into a store.
 
-    Calls with a GQ below `min_gq` or a DP below `min_dp` become missing, and so do those that fail
-    FORMAT/FT, unless `keep_failed_calls`. `dosage` names a FORMAT field to use in place of GT;
-    values within `dosage_tolerance` of a homozygote become it. `genome_build`, GRCh37 or GRCh38, is
-    needed only if ploidy on X depends on it and the header does not tell. `allow_absent_chunks`
-    reads the chunks that a VCF Zarr source lacks as reference calls. The same call again does only
-    what is missing. A store of other files or options at `out` is replaced only with `overwrite`.
+    The same call again does only what is missing. A store of other files or options at `out` is
+    replaced only with `overwrite`.
+
+    Parameters
+    ----------
+    genotypes
+        One file, or several that hold different parts of the genome.
+    progress
+        Show progress bars in a terminal.
+
+    Returns
+    -------
+    The store's size, and counts of what was read and changed.
+
+    Examples
+    --------
+    >>> rarescan.convert("cohort.vcf.gz", out="cohort.vcz").n_samples
+    2000
     """
-    options = ConversionOptions(
-        min_gq=min_gq,
-        min_dp=min_dp,
-        dosage=dosage,
-        dosage_tolerance=dosage_tolerance,
-        genome_build=genome_build,
-        allow_absent_chunks=allow_absent_chunks,
-        keep_failed_calls=keep_failed_calls,
-    )
-    if not overwrite:
-        execution = without_queue(execution, when=partial(layout.is_finished, locate(out)))
-    with open_executor(progress=progress, **execution) as executor:
+    options = commands.Convert.of(keywords)
+    is_finished = partial(layout.is_finished, locate(options.out))
+    with open_executor(options, progress=progress, is_finished=is_finished) as executor:
         return convert_files(
-            genotypes, out=out, options=options, executor=executor, overwrite=overwrite
+            genotypes,
+            out=options.out,
+            options=options.only(ConversionOptions),
+            executor=executor,
+            overwrite=options.overwrite,
         )
 
 

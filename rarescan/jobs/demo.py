@@ -3,12 +3,15 @@
 import io
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 import rarescan
 from rarescan.errors import InputError
-from rarescan.io.storage import Location, Place, copy_file, locate, names_in
+from rarescan.io.storage import Location, copy_file, locate, names_in
+from rarescan.options import commands
+from rarescan.options.base import takes
 
 DATA = Path(rarescan.__file__).parent / "demo_data"
 
@@ -21,9 +24,25 @@ class Demo:
     planted: pd.DataFrame  # per planted gene: its smallest q-value in each run
 
 
-def demo(*, out: Place = "rarescan-demo", progress: bool = False) -> Demo:
-    """Convert the cohort, scan its windows and genes, and re-score the genes with annotations."""
-    folder = locate(out, Path())  # relative as it was typed, to be printed
+@takes(commands.Demo)
+def demo(*, progress: bool = False, **keywords: Any) -> Demo:
+    """Convert a small cohort, scan its windows and genes, and re-score the genes with annotations.
+
+    Parameters
+    ----------
+    progress
+        Show progress bars in a terminal.
+
+    Returns
+    -------
+    The three runs' folders, and the planted genes' smallest q-values.
+
+    Examples
+    --------
+    >>> list(rarescan.demo(out="demo").runs)
+    ['windows', 'genes', 'rescored']
+    """
+    folder = locate(commands.Demo.of(keywords).out, Path())  # as it was typed, to be printed
     inputs = folder / "inputs"
     if folder.is_file():
         raise InputError(f"{folder} is a file. --out takes a folder")

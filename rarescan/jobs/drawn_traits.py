@@ -14,9 +14,9 @@ from rarescan.io.tables import TableSource
 from rarescan.io.tables.reader import name_of
 from rarescan.jobs.execution import Executor
 from rarescan.jobs.scan.cohort import Cohort
+from rarescan.options.simulation import CLASSES, TraitDesign
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.genome import chromosome_key
-from rarescan.scanner.simulation.trait_design import CLASSES, TraitDesign
 from rarescan.scanner.simulation.traits import Causal, GeneRows, Pool, choose_causal, trait_values
 from rarescan.scanner.variants import Variants
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from functools import partial
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -11,19 +11,20 @@ import pandas as pd
 from rarescan.errors import InputError
 from rarescan.io.runs import RunFolder, open_results
 from rarescan.io.staging import staged_files
-from rarescan.io.storage import Place, Run, locate
+from rarescan.io.storage import Run, locate
 from rarescan.io.summaries import write_frames
-from rarescan.io.tables import TableSource
 from rarescan.io.truth import CausalVariants, read_truth
-from rarescan.jobs.arguments import as_words
-from rarescan.jobs.execution import ExecutionOptions, Executor, open_executor
+from rarescan.jobs.execution import Executor, open_executor
 from rarescan.jobs.linkage import link_variants
 from rarescan.jobs.scan.cohort import Cohort
 from rarescan.jobs.scan.finished import FinishedRun
 from rarescan.jobs.signals.scoring import score_run
+from rarescan.options import commands
+from rarescan.options.base import takes
+from rarescan.options.simulation import Criteria
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.truth import accuracy
-from rarescan.scanner.truth.accuracy import Criteria, SetStrata
+from rarescan.scanner.truth.accuracy import SetStrata
 from rarescan.scanner.truth.labels import SetLinks, SetTruth, label_name
 from rarescan.scanner.truth.linkage import Links
 
@@ -57,45 +58,47 @@ class _Trait:
     variants: SetTruth | None  # if the run tested single variants
 
 
-def evaluate(
-    run: Run,
-    *,
-    truth: TableSource,
-    out: Place,
-    r: str | Sequence[float] = Criteria.r,
-    p_thresholds: str | Sequence[float] = Criteria.p_thresholds,
-    fdr_methods: str | Sequence[str] = (),
-    fdr_levels: str | Sequence[float] = Criteria.fdr_levels,
-    genotypes: Sequence[Place] = (),
-    overwrite: bool = False,
-    progress: bool = False,
-    **execution: Unpack[ExecutionOptions],
-) -> Evaluation:
+@takes(commands.Evaluate)
+def evaluate(run: Run, *, progress: bool = False, **keywords: Any) -> Evaluation:
     """Label a run's sets as true or false, and give true sensitivity and true FDR.
 
-    `truth` lists the causal variants: `trait`, `chrom`, `pos`, `ref` and `alt`. A set is true if
-    it holds one (H1) or, for each `r`, a variant that is so correlated with one. A signal is true
-    only if it holds one. `fdr_methods` default to the run's. `genotypes` locates moved stores.
+    A set is true if it holds a causal variant (H1) or, for each `r`, a variant that is so
+    correlated with one. A signal is true only if it holds one.
+
+    Parameters
+    ----------
+    run
+        A scan's folder, or its results.
+    progress
+        Show progress bars in a terminal.
+
+    Returns
+    -------
+    The tables that are also written to `out`.
+
+    Examples
+    --------
+    >>> rarescan.evaluate("genes", truth="planted.tsv", out="judged").traits["trait"].tolist()
+    ['LDL', 'DISEASE']
     """
     from rarescan.io.figures.curves import draw_curves
 
-    finished = FinishedRun.open(run, genotypes)
+    options = commands.Evaluate.of(keywords)
+    finished, out = FinishedRun.open(run, options.genotypes), options.out
     if RunFolder.at(out).is_begun:
         raise InputError(
             f"{out} holds a run, whose signals.tsv would be lost. Choose another --out"
         )
-    criteria = Criteria(
-        r=_numbers("--r", r),
-        p_thresholds=_numbers("--p-thresholds", p_thresholds),
-        fdr_methods=as_words(fdr_methods) or (finished.settings.fdr_method,),
-        fdr_levels=_numbers("--fdr-levels", fdr_levels),
-    )
+    methods = keywords.get("fdr_methods") or finished.settings.fdr_method
+    criteria = options.only(Criteria, fdr_methods=methods)
     results, names = open_results(finished.folder), list(finished.record["traits"])
-    listed = read_truth(truth, traits=names, chromosomes=finished.cohort.genotypes.chromosomes)
+    listed = read_truth(
+        options.truth, traits=names, chromosomes=finished.cohort.genotypes.chromosomes
+    )
     files = [*(f"{field.name}.tsv" for field in fields(Evaluation)), "curves.png"]
     with (
-        staged_files(locate(out), files, overwrite=overwrite) as draft,
-        open_executor(progress=progress, **execution) as executor,
+        staged_files(locate(out), files, overwrite=options.overwrite) as draft,
+        open_executor(options, progress=progress) as executor,
     ):
         causal = _find_causal(finished.cohort, listed, len(names), executor)
         traits = _label(finished, results, causal, min(criteria.r), executor)
@@ -118,13 +121,6 @@ def evaluate(
         write_frames(draft, vars(evaluation))
         draw_curves(draft / "curves.png", evaluation.curves)
     return evaluation
-
-
-def _numbers(option: str, values: Any) -> tuple[float, ...]:
-    try:
-        return tuple(map(float, as_words(values)))
-    except ValueError:
-        raise InputError(f"{option} takes numbers with commas between, not {values!r}") from None
 
 
 def _label(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,8 +11,13 @@ from rarescan.errors import InputError
 from rarescan.io.choices import position_of
 from rarescan.io.runs.results import open_results
 from rarescan.io.runs.state import read_weightings
-from rarescan.io.storage import Place, Run
+from rarescan.io.storage import Run
 from rarescan.jobs.scan.finished import FinishedRun
+from rarescan.jobs.scan.inputs import (
+    association_of,
+)
+from rarescan.options import commands
+from rarescan.options.base import takes
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.association.batch import SetBatch, TraitBatch
 from rarescan.scanner.association.catalogue import (
@@ -43,19 +49,14 @@ class Explanation:
     variants: pd.DataFrame  # `without_TEST` is the set's p-value without that variant
 
 
-def explain(
-    run: Run,
-    set: str,
-    *,
-    trait: str | None = None,
-    weights: str | None = None,
-    genotypes: Sequence[Place] = (),
-) -> Explanation:
+@takes(commands.Explain)
+def explain(run: Run, set: str, **keywords: Any) -> Explanation:
     """List a set's variants with their carriers, own tests and leave-one-out p-values.
 
     `trait` and `weights` default to those under which the set has its smallest p-value.
     """
-    old = FinishedRun.open(run, genotypes)
+    options = commands.Explain.of(keywords)
+    old, trait, weights = FinishedRun.open(run, options.genotypes), options.trait, options.weights
     if not (tests := old.settings.set_tests):
         raise InputError(f"{old.folder.path} tested no sets")
     genes, finder, weightings = read_weightings(old.state)
@@ -77,7 +78,7 @@ def explain(
     keys = sets.keys(variants.position)
     batch = SetBatch.of(analysed, variants.maf, sets, keys, weightings[column].beta)
     whole = TraitBatch(
-        batch, model, variant_sums(analysed, model.residuals), old.settings.association
+        batch, model, variant_sums(analysed, model.residuals), association_of(old.settings)
     )
     members = batch.sets.members
     if not len(members):

@@ -6,6 +6,7 @@ at a time, to copy their rows out.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,8 +19,10 @@ from rarescan.io.storage import Place, folder_of, locate
 from rarescan.io.tables import MISSING, Table, TableFile, TableSource
 from rarescan.io.tables.table import Columns, fold
 from rarescan.io.urls import Url
+from rarescan.options import commands
+from rarescan.options.base import takes
 from rarescan.scanner.array_types import Floats
-from rarescan.scanner.fdr import StratumSummary, check_fdr_options, estimate_fdr
+from rarescan.scanner.fdr import StratumSummary, estimate_fdr
 from rarescan.scanner.fdr.methods import LOCAL_METHODS
 
 _ROW_IDENTITY = ("set", "chrom", "start", "pos", "ref", "alt")
@@ -34,28 +37,26 @@ class FdrResult:
     strata: pd.DataFrame  # a row per analysis and stratum: tests, null share, cut-off, discoveries
 
 
-def fdr(
-    inputs: TableSource | Sequence[TableSource],
-    *,
-    method: str = "bh",
-    strata: str | None = None,
-    fdr: float = 0.05,
-    column: str | None = None,
-    scale: str | None = None,
-    out: Place | None = None,
-) -> FdrResult:
-    """Estimate q-values over all rows of one or more tables, DataFrames or run folders.
+@takes(commands.Fdr)
+def fdr(inputs: TableSource | Sequence[TableSource], **keywords: Any) -> FdrResult:
+    """Estimate q-values over all rows of one or more tables of p-values or z-values.
 
-    Args:
-        inputs: Several inputs must have the same columns, and count as one table.
-        method: bh, by, bonferroni, adaptive-bh, two-stage-bh, storey, bum, fdrtool or locfdr.
-        strata: The column of stratum labels, or "none". A run uses its own by default.
-        fdr: The level at which the summary counts discoveries.
-        column: The column to read, if it has no usual name such as p, LOG10P or z.
-        scale: What that column holds: "p", "neg-log10" or "z".
-        out: A file for the same rows, tab-separated, with `q` added.
+    Parameters
+    ----------
+    inputs
+        Tables, DataFrames or runs. Several must have the same columns, and count as one table.
+
+    Returns
+    -------
+    Each row's q-value, and a summary of each stratum.
+
+    Examples
+    --------
+    >>> rarescan.fdr(pd.DataFrame({"p": [0.01, 0.04, 0.9]})).q.round(2).tolist()
+    [0.03, 0.06, 0.9]
     """
-    check_fdr_options(method, fdr)
+    options = commands.Fdr.of(keywords)
+    column, out = options.column, options.out
     inputs = folder_of(inputs)
     sources = [inputs] if isinstance(inputs, Place | pd.DataFrame) else list(map(folder_of, inputs))
     tables = [
@@ -63,8 +64,8 @@ def fdr(
     ]
     _check_files(tables, out)
     columns = tables[0].columns
-    statistic = Statistic.find(columns, column=column, scale=scale)
-    stratum = _stratum_column(columns, strata)
+    statistic = Statistic.find(columns, column=column, scale=options.scale)
+    stratum = _stratum_column(columns, options.strata)
     analysis = [name for name in analysis_columns(columns) if name != stratum]
     identity = []
     if len(tables) > 1 and is_rarescan_table(columns):
@@ -74,7 +75,7 @@ def fdr(
     if identity and (repeated := labels[~np.isnan(values)].duplicated(identity)).any():
         row = " ".join(labels[identity].loc[repeated.idxmax()])
         raise InputError(f"the inputs overlap: more than one has a p-value for {row}")
-    result = _estimate(statistic, values, labels, analysis, stratum, method, fdr)
+    result = _estimate(statistic, values, labels, analysis, stratum, options.method, options.fdr)
     if out is not None:
         write_tsv(locate(out), _rows_with_q(tables, result))
     return result

@@ -12,10 +12,11 @@ from rarescan.io.annotations import AnnotationPlan
 from rarescan.jobs.drawn_traits import trait_name
 from rarescan.jobs.execution import Executor
 from rarescan.jobs.scan.cohort import Cohort
+from rarescan.jobs.scan.inputs import association_of
 from rarescan.jobs.scan.partitions import Partition
-from rarescan.jobs.scan.settings import ScanSettings
 from rarescan.jobs.scan.weighing import weigh
 from rarescan.jobs.scan.work import Work
+from rarescan.options.scan import ScanSettings
 from rarescan.scanner.annotation.signatures import LEFT_OUT
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.association.batch import SetBatch, TraitBatch
@@ -73,7 +74,7 @@ class LoadedSets:
         scores = variant_sums(self.batches[0].genotypes, model.residuals)
         for column, batch in enumerate(self.batches):
             if batch.sets.n_sets:
-                yield column, TraitBatch(batch, model, scores, self.settings.association)
+                yield column, TraitBatch(batch, model, scores, association_of(self.settings))
 
 
 @dataclass(frozen=True)

@@ -9,26 +9,39 @@ from rarescan.io.fingerprints import digest
 from rarescan.io.runs import RunFolder, open_results
 from rarescan.io.storage import Location, Run, write_whole
 from rarescan.io.summaries import FORMAT_VERSION as STUDY_FORMAT
-from rarescan.jobs.arguments import as_words
+from rarescan.options import commands
+from rarescan.options.base import takes
 
 if TYPE_CHECKING:
     from rarescan.io.figures.view import RunView
     from rarescan.io.report.page import Page
 
 STUDY_RECORD = "study.json"
-TRAITS_DRAWN, LOCI_DRAWN = 4, 6
-MOST_TRAITS_DRAWN, MOST_LOCI_DRAWN = 200, 1000
+TRAITS_DRAWN, MOST_TRAITS_DRAWN = 4, 200
 
 
-def report(run: Run, *, traits: str | Sequence[str] = (), loci: int = LOCI_DRAWN) -> Location:
-    """Write report.html into the folder of a scan, rescore, pinpoint or study, and return its path.
+@takes(commands.Report)
+def report(run: Run, **keywords: Any) -> Location:
+    """Write report.html into the folder of a scan, rescore, pinpoint or study.
 
-    The tables list every trait and signal. `traits` are those that get figures: by default the
-    four with most signals. `loci` is how many of their leading loci get a view.
+    The tables list every trait and signal. No input of the run is needed.
+
+    Parameters
+    ----------
+    run
+        The folder, or the results that its command returned.
+
+    Returns
+    -------
+    The report's path.
+
+    Examples
+    --------
+    >>> rarescan.report("genes", traits="LDL", loci=2).name
+    'report.html'
     """
-    folder, chosen = RunFolder.at(run), _names(traits)
-    if not isinstance(loci, int) or not 0 <= loci <= MOST_LOCI_DRAWN:
-        raise InputError(f"--loci must be from 0 to {MOST_LOCI_DRAWN:,}, not {loci!r}")
+    options, folder = commands.Report.of(keywords), RunFolder.at(run)
+    chosen, loci = options.traits, options.loci
     if len(chosen) > MOST_TRAITS_DRAWN:
         raise InputError(f"--traits: a report draws at most {MOST_TRAITS_DRAWN} traits")
     is_study = (folder.path / STUDY_RECORD).is_file()
@@ -47,13 +60,6 @@ def report_if_missing(run: RunFolder) -> None:
         except Exception as error:
             error.add_note(f"Only the report failed. The results in {run.path} are complete")
             raise
-
-
-def _names(traits: str | Sequence[str]) -> Sequence[str]:
-    if not len(traits):
-        return ()
-
-    return as_words(traits)
 
 
 def _run_page(folder: RunFolder, traits: Sequence[str], loci: int) -> "Page":

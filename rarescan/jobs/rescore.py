@@ -1,80 +1,53 @@
 """`rarescan.rescore`: a finished scan with new annotations, weights, masks or strata."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rarescan.errors import InputError
 from rarescan.io.runs import RunFolder
 from rarescan.io.runs.state import NULL_PREFIX
-from rarescan.io.storage import Place, Run, copy_file, lies_in, locate, names_in, unless_left_empty
-from rarescan.io.tables import TableSource
-from rarescan.jobs.execution import ExecutionOptions, open_executor, without_queue
+from rarescan.io.storage import Run, copy_file, lies_in, locate, names_in, unless_left_empty
+from rarescan.jobs.execution import open_executor
 from rarescan.jobs.report import report_if_missing
 from rarescan.jobs.scan.finished import FinishedRun
+from rarescan.jobs.scan.inputs import (
+    check_files,
+    definitions_of,
+)
 from rarescan.jobs.scan.reuse import Reuse
-from rarescan.jobs.scan.settings import DATA_FRAME
 from rarescan.jobs.scan.sizing import Sizing
 from rarescan.jobs.scan.steps import Scan, results_of
 from rarescan.jobs.scan.work import Work
+from rarescan.options import commands
+from rarescan.options.base import DATA_FRAME, given, takes
+from rarescan.options.scan import ScanSettings, ScoringOptions
 from rarescan.scanner.association.catalogue import result_fields
 
 if TYPE_CHECKING:
     import xarray
 
+_KEPT_UNLESS_GIVEN = ("transcripts", "fdr_method", "fdr")
 
+
+@takes(commands.Rescore)
 def rescore(
-    run: Run,
-    *,
-    out: Place,
-    annotations: TableSource | Sequence[TableSource] = (),
-    weights: str | Sequence[str] = (),
-    masks: str | Sequence[str] = (),
-    maf_bins: str | Sequence[float | str] = (),
-    strata: str | None = None,
-    fdr_method: str | None = None,
-    fdr: float | None = None,
-    signals: bool = True,
-    prior: str | Sequence[str] = (),
-    genotypes: Sequence[Place] = (),
-    overwrite: bool = False,
-    memory: str | int | None = None,
-    report: bool = True,
-    progress: bool = False,
-    load: bool = True,
-    **execution: Unpack[ExecutionOptions],
+    run: Run, *, progress: bool = False, load: bool = True, **keywords: Any
 ) -> "xarray.Dataset | None":
-    """Give what `scan` would with these options and the run's others, computing only what differs.
-
-    `weights`, `masks`, `maf_bins`, `strata`, `signals` and `prior` replace the run's.
-    `annotations`, `fdr_method` and `fdr` stay as they were unless given. `genotypes` locates stores
-    that have moved.
-    """
-    old, new = FinishedRun.open(run, genotypes), RunFolder.at(out)
+    """Give what `scan` would with these options and the run's others."""
+    options = commands.Rescore.of(keywords)
+    old, new = FinishedRun.open(run, options.genotypes), RunFolder.at(options.out)
     _check_is_apart(new, old)
     new.check_is_ours_or_empty()
-    if not old.settings.set_tests:
-        raise InputError(f"{old.folder.path} tested no sets, so weights would change nothing")
-    changes: dict[str, Any] = {"weights": weights, "masks": masks, "maf_bins": maf_bins}
-    changes |= {"signals": signals, "prior": prior}
-    settings = replace(old.settings, annotations=annotations, strata=strata, **changes)  # type: ignore[arg-type]
-    # Only a file of sets can matter again: it may hold categories and weights.
-    from_file = settings.sets not in (None, DATA_FRAME)
-    settings = replace(
-        settings,
-        annotations=settings.annotations or old.unchanged_files("annotations"),
-        sets=old.unchanged_files("sets")[0] if from_file else settings.sets,
-        fdr_method=fdr_method or settings.fdr_method,
-        fdr=settings.fdr if fdr is None else fdr,
-    )
-    definitions = settings.read_set_definitions() if from_file else None
-
-    sizing = Sizing.of(None, memory)
-    if not overwrite:
-        execution = without_queue(execution, when=new.is_whole)
-    with open_executor(**execution, progress=progress) as executor, unless_left_empty(new.path):
+    settings, sizing = _settings(old, options, given(keywords)), Sizing.of(options)
+    definitions = None if settings.sets in (None, DATA_FRAME) else definitions_of(settings)
+    overwrite = options.overwrite
+    with (
+        open_executor(options, progress=progress, is_finished=new.is_whole) as executor,
+        unless_left_empty(new.path),
+    ):
         work = Work.plan(settings, old.cohort, definitions, executor, old.sets)
         identity = settings.identity() | work.identity() | {"the first run": old.fingerprint}
         if not new.holds_whole(identity, overwrite=overwrite):
@@ -85,9 +58,32 @@ def rescore(
                     if name.startswith(NULL_PREFIX):
                         copy_file(old.state / name, state / name)
             Scan.of(state, work, old.models, _inputs(old), reuse).carry_out(new, sizing, executor)
-    if report:
+    if options.report:
         report_if_missing(new)
     return results_of(new) if load else None
+
+
+def _settings(old: FinishedRun, options: commands.Rescore, given: Collection[str]) -> ScanSettings:
+    """The run's settings, with the new scoring options."""
+    if not old.settings.set_tests:
+        raise InputError(f"{old.folder.path} tested no sets, so weights would change nothing")
+    check_files(options)
+    changes = {
+        name: value
+        for name, value in vars(options.only(ScoringOptions)).items()
+        if name in given or name not in _KEPT_UNLESS_GIVEN
+    }
+    changes["annotations"] = options.annotations or old.unchanged_files("annotations")
+    # Only a file of sets can matter again: it may hold categories and weights.
+    if old.settings.sets not in (None, DATA_FRAME):
+        changes["sets"] = old.unchanged_files("sets")[0]
+    settings = replace(old.settings, **changes)
+    if settings.highest_bin > settings.max_maf:
+        raise InputError(
+            f"--maf-bins {settings.highest_bin:g}: {old.folder.path} holds only variants with a "
+            f"MAF below {settings.max_maf:g}. Scan again with that bin"
+        )
+    return settings
 
 
 def _check_is_apart(new: RunFolder, old: FinishedRun) -> None:

@@ -1,72 +1,72 @@
 """`simulate`: data whose truth is known."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import fields
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from rarescan.errors import InputError
 from rarescan.io.staging import staged_files
 from rarescan.io.storage import Place, locate
-from rarescan.jobs.execution import open_executor, take_execution_options
-from rarescan.scanner.simulation.design import CohortDesign
+from rarescan.jobs.execution import open_executor
+from rarescan.options import commands
+from rarescan.options.base import given, takes
+from rarescan.options.simulation import CohortDesign
 
 if TYPE_CHECKING:
     from rarescan.jobs.simulate_cohort import CohortCounts
     from rarescan.jobs.simulate_traits import SimulatedTraits
 
 
+@takes(commands.Simulate)
 def simulate(
-    genotypes: Place | Sequence[Place] = (),
-    *,
-    out: Place,
-    overwrite: bool = False,
-    progress: bool = False,
-    **options: Any,
+    genotypes: Place | Sequence[Place] = (), *, progress: bool = False, **keywords: Any
 ) -> "CohortCounts | SimulatedTraits":
-    """Simulate traits on `genotypes` or, without any, a whole cohort, into the folder `out`.
+    """Simulate traits on `genotypes` or, without any, a whole cohort.
 
-    Traits go to phenotypes.tsv and their causal variants to truth.tsv. They take `genes`,
-    `annotations`, `replicates`, `seed`, `keep`, `region`, `max_maf`, `allow_filters` and the
-    fields of `TraitDesign`, such as `causal_genes`, `sigma` and `case_share`.
+    Traits go to phenotypes.tsv and their causal variants to truth.tsv. A cohort goes to
+    cohort.vcf.gz, genes.bed and annotations.tsv.
 
-    A cohort goes to cohort.vcf.gz, genes.bed and annotations.tsv. It takes the fields of
-    `CohortDesign`: `people`, and optionally `megabases`, `chromosomes`, `recent_generations`,
-    `siblings`, `multiallelic`, `genes_per_megabase`, `coding_bases` and `seed`.
+    Parameters
+    ----------
+    genotypes
+        Stores, or files to convert. Without them, `people` is required.
+    progress
+        Show progress bars in a terminal.
+
+    Returns
+    -------
+    The traits and their causal variants, or the size of the cohort.
+
+    Examples
+    --------
+    >>> made = rarescan.simulate("cohort.vcz", genes="genes.bed", causal_genes=2, out="traits")
+    >>> made.phenotypes.columns.tolist()
+    ['IID', 'T1']
     """
-    execution = take_execution_options(options)
-    _check_is_one_kind(bool(genotypes), options)
+    options = commands.Simulate.of(keywords)
+    _check_is_one_kind(bool(genotypes), given(keywords))
     if genotypes:
         from rarescan.jobs.simulate_traits import simulate_traits
 
-        return simulate_traits(
-            genotypes,
-            out=out,
-            overwrite=overwrite,
-            progress=progress,
-            **execution,
-            **options,
-        )
-    design = CohortDesign(**options)
+        return simulate_traits(genotypes, options, progress=progress)
     if find_spec("msprime") is None:
         raise InputError("simulating a cohort needs msprime: install rarescan[simulate]")
     from rarescan.jobs.simulate_cohort import FILE_NAMES, write_cohort
 
     with (
-        staged_files(locate(out), FILE_NAMES, overwrite=overwrite) as draft,
-        open_executor(progress=progress, **execution) as executor,
+        staged_files(locate(options.out), FILE_NAMES, overwrite=options.overwrite) as draft,
+        open_executor(options, progress=progress) as executor,
     ):
-        return write_cohort(design, draft, executor)
+        return write_cohort(options.only(CohortDesign), draft, executor)
 
 
-def _check_is_one_kind(has_genotypes: bool, options: Collection[str]) -> None:
-    if not has_genotypes and "people" not in options:
+def _check_is_one_kind(has_genotypes: bool, names: Collection[str]) -> None:
+    if not has_genotypes and "people" not in names:
         raise InputError("give genotypes to simulate traits on, or --people to simulate a cohort")
-    of_cohorts = {field.name for field in fields(CohortDesign)}
-    for name in options:
-        if name != "seed" and (name in of_cohorts) == has_genotypes:
+    for other in (CohortDesign if has_genotypes else commands.SimulateTraits).declared():
+        if other.name in names and other.name != "seed":
             kind = "traits on given genotypes" if has_genotypes else "a new cohort"
             raise InputError(
-                f"--{name.replace('_', '-')} does not apply to {kind}. Simulate a cohort first, "
-                "and then traits on its genotypes"
+                f"{other.flag} does not apply to {kind}. Simulate a cohort first, and then traits "
+                "on its genotypes"
             )

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from rarescan.io import simulated
 from rarescan.jobs.execution import Executor
-from rarescan.scanner.simulation.design import CohortDesign, Stream
+from rarescan.options.simulation import CohortDesign
 from rarescan.scanner.simulation.genes import Annotation, annotate, simulate_genes
 from rarescan.scanner.simulation.population import Piece, plan_pieces, simulate_sites
+from rarescan.scanner.simulation.streams import Stream
 
 VCF_NAME, GENES_NAME, ANNOTATIONS_NAME = "cohort.vcf.gz", "genes.bed", "annotations.tsv"
 FILE_NAMES = VCF_NAME, GENES_NAME, ANNOTATIONS_NAME
@@ -17,6 +18,7 @@ FILE_NAMES = VCF_NAME, GENES_NAME, ANNOTATIONS_NAME
 
 @dataclass(frozen=True)
 class CohortCounts:
+    people: int
     sites: int
     genes: int
     annotated: int
@@ -46,6 +48,7 @@ def write_cohort(design: CohortDesign, folder: Path, executor: Executor) -> Coho
     simulated.write_genes(folder / GENES_NAME, genes)
     simulated.write_annotations(folder / ANNOTATIONS_NAME, annotations)
     return CohortCounts(
+        design.people,
         sum(piece.sites for piece in written),
         sum(len(chromosome.names) for chromosome in genes),
         len(annotations),
@@ -54,7 +57,7 @@ def write_cohort(design: CohortDesign, folder: Path, executor: Executor) -> Coho
 
 def _write_piece(design: CohortDesign, folder: Path, piece: Piece) -> _WrittenPiece:
     genes = simulate_genes(design, piece.chrom)
-    rng = design.random(Stream.ANNOTATIONS, piece.chrom, piece.start)
+    rng = Stream.ANNOTATIONS.random(design.seed, piece.chrom, piece.start)
     path = folder / f"piece-{piece.chrom}-{piece.start}"
     count, annotations = 0, []
     with path.open("wb") as file:

@@ -1,8 +1,7 @@
 """Simulates traits on the user's genotypes, and keeps the truth."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -12,11 +11,12 @@ from rarescan.errors import InputError
 from rarescan.io.staging import staged_files
 from rarescan.io.storage import Place, locate
 from rarescan.io.summaries import write_frames, write_record
-from rarescan.io.tables import TableSource
 from rarescan.jobs.drawn_traits import DrawnTraits, trait_name
-from rarescan.jobs.execution import open_executor, take_execution_options
-from rarescan.jobs.simulation_inputs import check_replicates, opened_cohort, settings_without_traits
-from rarescan.scanner.simulation.trait_design import TraitDesign
+from rarescan.jobs.execution import open_executor
+from rarescan.jobs.simulation_inputs import opened_cohort
+from rarescan.options import commands
+from rarescan.options.scan import ScanSettings
+from rarescan.options.simulation import TraitDesign
 
 FILE_NAMES = ("phenotypes.tsv", "truth.tsv", "simulation.json")
 MOST_VALUES = 200_000_000  # people times traits in one phenotype file
@@ -31,36 +31,13 @@ class SimulatedTraits:
 
 
 def simulate_traits(
-    genotypes: Place | Sequence[Place],
-    *,
-    out: Place,
-    genes: TableSource | None = None,
-    annotations: TableSource | Sequence[TableSource] = (),
-    replicates: int = 1,
-    seed: int = 1,
-    keep: TableSource | None = None,
-    region: str | None = None,
-    max_maf: float = 0.01,
-    allow_filters: str | Sequence[str] = (),
-    overwrite: bool = False,
-    progress: bool = False,
-    **options: Any,
+    genotypes: Place | Sequence[Place], options: commands.Simulate, *, progress: bool
 ) -> SimulatedTraits:
-    """`options` are the fields of `TraitDesign`."""
-    execution = take_execution_options(options)
-    design = TraitDesign(**options)
-    check_replicates(replicates)
-    settings = settings_without_traits(
-        genes=genes,
-        annotations=annotations,
-        keep=keep,
-        region=region,
-        max_maf=max_maf,
-        allow_filters=allow_filters,
-    )
+    design, settings = options.only(TraitDesign), options.only(ScanSettings)
+    replicates, seed, genes = options.replicates, options.seed, options.genes
     with (
-        staged_files(locate(out), FILE_NAMES, overwrite=overwrite) as draft,
-        open_executor(progress=progress, **execution) as executor,
+        staged_files(locate(options.out), FILE_NAMES, overwrite=options.overwrite) as draft,
+        open_executor(options, progress=progress) as executor,
         opened_cohort(genotypes, settings, draft, executor) as cohort,
     ):
         if replicates > (most := MOST_VALUES // len(cohort.samples)):
@@ -78,7 +55,7 @@ def simulate_traits(
         truth.insert(0, "trait", np.take(names, truth.pop("replicate")))
         write_frames(draft, {"phenotypes": phenotypes, "truth": truth})
         record = {
-            "design": asdict(design),
+            "design": design.as_record(),
             "replicates": replicates,
             "seed": seed,
             "people": len(cohort.samples),

@@ -12,18 +12,23 @@ from rarescan.errors import InputError
 from rarescan.io.staging import staged_files
 from rarescan.io.storage import Place, locate
 from rarescan.io.summaries import write_frames
-from rarescan.jobs.execution import open_executor, take_execution_options
+from rarescan.jobs.execution import open_executor
 from rarescan.jobs.replicates import FittedTraits, LoadedSets, ReplicateScanner
+from rarescan.jobs.scan.inputs import (
+    definitions_of,
+)
 from rarescan.jobs.scan.work import Work
-from rarescan.jobs.simulation_inputs import check_replicates, opened_cohort, settings_without_traits
+from rarescan.jobs.simulation_inputs import opened_cohort
+from rarescan.options import commands
+from rarescan.options.base import takes
+from rarescan.options.scan import ScanSettings
+from rarescan.options.simulation import TraitDesign
 from rarescan.scanner.annotation.signatures import LEFT_OUT
 from rarescan.scanner.array_types import Floats
-from rarescan.scanner.simulation.trait_design import TraitDesign
 from rarescan.scanner.simulation.traits import add_noise
 from rarescan.scanner.slicing import batches_of
 from rarescan.scanner.truth import family_wise
 
-AUTOSOME_MEGABASES = 2875.0  # of GRCh38
 TOGETHER = "all together"
 
 _BATCH_VALUES = 2**24  # people times replicates at a time
@@ -37,62 +42,54 @@ class Threshold:
     smallest_p: pd.DataFrame  # per test, weighting and replicate
 
 
+@takes(commands.Threshold)
 def threshold(
-    genotypes: Place | Sequence[Place],
-    *,
-    out: Place,
-    alpha: float = 0.05,
-    replicates: int = 1000,
-    case_share: float | None = None,
-    noise: str = "normal",
-    genome_megabases: float = AUTOSOME_MEGABASES,
-    genome_sets: int | None = None,
-    tests: str | Sequence[str] = ("skat",),
-    seed: int = 1,
-    overwrite: bool = False,
-    progress: bool = False,
-    **options: Any,
+    genotypes: Place | Sequence[Place], *, progress: bool = False, **keywords: Any
 ) -> Threshold:
     """Scan null traits, and find the p-value that a share `alpha` of them reach anywhere.
 
-    `options` choose people, variants, sets and weights as in `rarescan.scan`. The genome has
-    `genome_sets` sets or, by default, as many per megabase as the part scanned.
+    The genome has `genome_sets` sets or, by default, as many per megabase as the part scanned.
+
+    Parameters
+    ----------
+    genotypes
+        Stores, or files to convert.
+    progress
+        Show progress bars in a terminal.
+
+    Returns
+    -------
+    The thresholds and each replicate's smallest p-value, which are also written to `out`.
+
+    Examples
+    --------
+    >>> found = rarescan.threshold("cohort.vcz", region="1", replicates=100, out="threshold")
+    >>> found.thresholds["scope"].tolist()
+    ['scanned', 'genome']
     """
-    execution = take_execution_options(options)
-    settings = settings_without_traits(tests=tests, seed=seed, **options)
-    design = TraitDesign(causal_genes=0, noise=noise, case_share=case_share)
-    _check(alpha, replicates, genome_megabases, settings.tests)
+    options = commands.Threshold.of(keywords)
+    settings = options.only(ScanSettings)
+    design, alpha = options.only(TraitDesign, causal_genes=0), options.alpha
+    replicates, seed = options.replicates, options.seed
+    if replicates < (fewest := family_wise.fewest_replicates(alpha)):
+        raise InputError(f"--alpha {alpha:g} needs at least {fewest:,} replicates")
     files = [f"{field.name}.tsv" for field in fields(Threshold)]
     with (
-        staged_files(locate(out), files, overwrite=overwrite) as draft,
-        open_executor(progress=progress, **execution) as executor,
+        staged_files(locate(options.out), files, overwrite=options.overwrite) as draft,
+        open_executor(options, progress=progress) as executor,
         opened_cohort(genotypes, settings, draft, executor) as cohort,
     ):
-        work = Work.plan(settings, cohort, settings.read_set_definitions(), executor)
-        scale = _genome_over_part(work, genome_megabases, genome_sets)
+        work = Work.plan(settings, cohort, definitions_of(settings), executor)
+        scale = _genome_over_part(work, options.genome_megabases, options.genome_sets)
         scanner = ReplicateScanner.of(work, executor, share_weightings=False)
         nothing, smallest = np.zeros(len(cohort.samples)), []
         for numbers in batches_of(range(replicates), _BATCH_VALUES // len(nothing)):
             values = [(n, add_noise(design, nothing, seed=seed, replicate=n)) for n in numbers]
-            traits = FittedTraits.of(values, settings, binary=case_share is not None)
+            traits = FittedTraits.of(values, settings, binary=options.case_share is not None)
             smallest.append(np.min(scanner.map(_smallest_p, traits), axis=0))
         found = _summarise(work, np.concatenate(smallest), alpha, scale)
         write_frames(draft, vars(found))
     return found
-
-
-def _check(alpha: float, replicates: int, genome_megabases: float, tests: Sequence[str]) -> None:
-    check_replicates(replicates)
-    if not 0 < alpha <= 0.5:
-        raise InputError(f"--alpha must be above 0 and at most 0.5, not {alpha}")
-    if replicates < (fewest := family_wise.fewest_replicates(alpha)):
-        raise InputError(f"--alpha {alpha:g} needs at least {fewest:,} replicates")
-    if not 0 < genome_megabases < np.inf:
-        raise InputError(f"--genome-megabases must be above 0, not {genome_megabases}")
-    if "single" in tests:
-        raise InputError("--tests takes tests of sets. For single variants, give --windows 1:1")
-    if "vt-perm" in tests:
-        raise InputError("vt-perm's p-values stop at one over its permutations. Use vt here")
 
 
 def _genome_over_part(work: Work, megabases: float, sets: int | None) -> float:

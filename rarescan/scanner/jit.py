@@ -21,7 +21,7 @@ def kernel(function: Function, **options: Any) -> Function:
         compiled: Any = numba.njit(cache=True, **options)(function)
     except RuntimeError:  # no writable cache folder
         return cast(Function, numba.njit(**options)(function))
-    if not numba.config.DISABLE_JIT:
+    if hasattr(compiled, "_cache"):  # NUMBA_DISABLE_JIT leaves a plain function
         compiled._cache._cache_file._source_stamp = reachable_digest(function.__module__)
     return cast(Function, compiled)
 

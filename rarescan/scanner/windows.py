@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 from rarescan.errors import InputError
 from rarescan.scanner.ragged import expand_ranges
 
-DEFAULT_WINDOWS = "50:25"
-
 _LENGTH = r"(\d+(?:\.\d+)?)\s*(bp|kb|mb)?"
 _BASE_PAIRS = {None: 1, "bp": 1, "kb": 1_000, "mb": 1_000_000}
 _MOST_OVERLAPS = 1000

@@ -7,8 +7,8 @@ from cyvcf2 import VCF
 
 from rarescan.jobs.execution import Executor
 from rarescan.jobs.simulate_cohort import write_cohort
+from rarescan.options.simulation import CohortDesign
 from rarescan.scanner.simulation import population
-from rarescan.scanner.simulation.design import CohortDesign
 
 DESIGN = CohortDesign(
     people=150, megabases=0.25, chromosomes=2, multiallelic=True, genes_per_megabase=60

@@ -5,7 +5,6 @@ Conversion runs `sources` -> `staging` -> `writer`, which fills `arrays` (VCF Za
 """
 
 from rarescan.io.genotypes.layout import is_store
-from rarescan.io.genotypes.options import ConversionOptions
 from rarescan.io.genotypes.reader import Blocks, Genotypes
 
-__all__ = ["Blocks", "ConversionOptions", "Genotypes", "is_store"]
+__all__ = ["Blocks", "Genotypes", "is_store"]

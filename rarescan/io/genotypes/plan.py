@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rarescan.io.genotypes.options import ConversionOptions
 from rarescan.io.genotypes.staging import Piece
 from rarescan.io.genotypes.tiers import DOSAGE_UNIT
+from rarescan.options.scan import ConversionOptions
 from rarescan.scanner.genome import contig_key
 from rarescan.scanner.ragged import starts_of
 

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from rarescan.io.genotypes.options import ConversionOptions
 from rarescan.io.genotypes.tiers import DOSAGE_UNIT
+from rarescan.options.scan import ConversionOptions
 from rarescan.scanner.jit import inner_kernel, kernel
 from rarescan.scanner.ragged import starts_of
 

@@ -2,7 +2,7 @@
 
 from rarescan.io.report.cells import counted, listed, without_folders
 from rarescan.io.report.page import Record
-from rarescan.scanner.windows import DEFAULT_WINDOWS
+from rarescan.options.scan import DEFAULT_WINDOWS
 
 _TESTS = {
     "skat": "SKAT (Wu et al. 2011)",

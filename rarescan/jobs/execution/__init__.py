@@ -3,77 +3,40 @@
 Only the last two import `distributed`, which takes longer than a small scan.
 """
 
-import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypedDict, cast
+from typing import Any
 
 from dask.system import CPU_COUNT
 
-from rarescan.errors import InputError
-from rarescan.io.storage import Place
 from rarescan.jobs.execution.executor import ClusterError, Executor
+from rarescan.options.commands import ExecutionOptions
 
-__all__ = [
-    "ClusterError",
-    "ExecutionOptions",
-    "Executor",
-    "open_executor",
-    "take_execution_options",
-    "without_queue",
-]
-
-
-class ExecutionOptions(TypedDict, total=False):
-    """Where a job's tasks run. See `open_executor`."""
-
-    workers: int | None
-    scheduler: Any
-    cluster: Place | None
-    tls: Sequence[str | os.PathLike] | None
-
-
-def take_execution_options(options: dict[str, Any]) -> ExecutionOptions:
-    """Remove them from a job's other `options`."""
-    given = [name for name in ExecutionOptions.__annotations__ if name in options]
-    return cast(ExecutionOptions, {name: options.pop(name) for name in given})
-
-
-def without_queue(execution: ExecutionOptions, *, when: Callable[[], bool]) -> ExecutionOptions:
-    """Checking finished work is not worth a wait for batch jobs.
-
-    `when` may read a whole run, so it is asked only if there is a queue.
-    """
-    if execution.get("cluster") and when():
-        return execution | {"cluster": None, "tls": None}
-    return execution
+__all__ = ["ClusterError", "Executor", "open_executor"]
 
 
 @contextmanager
 def open_executor(
+    options: ExecutionOptions | None = None,
     *,
-    workers: int | None = None,
-    scheduler: Any = None,
-    cluster: Place | None = None,
-    tls: Sequence[str | os.PathLike] | None = None,
     progress: bool = False,
+    is_finished: Callable[[], bool] = lambda: False,
 ) -> Iterator[Executor]:
     """Use `workers` threads, or join a `scheduler`, or start the `cluster` of a TOML file.
 
-    `scheduler` is an address, a scheduler's JSON file or a `distributed.Client`. `tls` is the PEM
-    files of a CA, a certificate and its key. With none of the three, tasks go to the current
-    Client if there is one, and otherwise to a thread for each core.
+    `scheduler` is an address, a scheduler's JSON file or a `distributed.Client`. With none of the
+    three, tasks go to the current Client if there is one, and otherwise to a thread for each core.
+
+    Checking work that `is_finished` is not worth a wait for batch jobs, so it starts no cluster.
+    That function may read a whole run, and is called only if there is a cluster to start.
     """
-    places = {"--workers": workers, "--scheduler": scheduler, "--cluster": cluster}
-    given = [name for name, value in places.items() if value is not None]
-    if len(given) > 1:
-        raise InputError(f"{' and '.join(given)} cannot be used together")
-    if workers is not None and workers < 1:
-        raise InputError(f"--workers must be at least 1, not {workers}")
-    if tls is not None and scheduler is None and cluster is None:
-        raise InputError("--tls needs --scheduler or --cluster")
-    if not given:
+    options = options or ExecutionOptions()
+    workers, scheduler, cluster = options.workers, options.scheduler, options.cluster
+    tls = options.tls or None
+    if cluster is not None and not getattr(options, "overwrite", False) and is_finished():
+        cluster = tls = None
+    if workers is scheduler is cluster is None:
         scheduler = _current_client()
 
     if cluster is not None:

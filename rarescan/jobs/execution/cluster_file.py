@@ -7,7 +7,6 @@ import signal
 import socket
 import sys
 import threading
-from dataclasses import dataclass, field, make_dataclass, replace
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,10 +19,10 @@ from distributed.utils import get_ip_interface
 
 from rarescan.errors import InputError
 from rarescan.io.config import Config
-from rarescan.io.storage import Place
+from rarescan.io.storage import Place, locate
+from rarescan.options.base import File, Options, Texts, option
 
 KINDS = ("slurm", "pbs", "sge", "lsf")
-MOST_JOBS = 10_000
 
 # Dask serves status pages without TLS, and on every interface even if its dashboard is off.
 _STATUS_PAGES = "127.0.0.1:0"
@@ -34,25 +33,24 @@ _NOT_PASSED = {
     *("extra", "job_extra", "env_extra", "header_skip", "config_name"),
 }
 _LISTS = ("worker_extra_args", "job_extra_directives", "job_script_prologue", "job_directives_skip")
-_TYPES: dict[str, Any] = dict.fromkeys(_LISTS, tuple[str, ...]) | {"use_stdin": bool}
+_TYPES: dict[str, Any] = dict.fromkeys(_LISTS, Texts) | {"use_stdin": bool}
 _TYPES |= dict.fromkeys(("job_cpu", "ncpus", "mem", "death_timeout"), int)
 
 
-@dataclass(frozen=True, kw_only=True)
-class ClusterFile:
-    """Our own keys. `read` adds a field for each one that passes through to dask-jobqueue."""
+class ClusterFile(Options):
+    """Our own keys. `read` adds one for each that passes through to dask-jobqueue."""
 
-    kind: str
-    jobs: int
-    cores: int
-    memory: str
+    kind: str = option(None, required=True, choices=KINDS)
+    jobs: int = option(None, required=True, least=1, most=10_000)
+    cores: int = option(None, required=True, least=1)
+    memory: str = option(None, required=True)
     interface: str | None = None
     host: str | None = None
-    port: int = 0
+    port: int = option(0, least=0, most=2**16 - 1)
     tls: bool = True
     wait: str = "12h"
-    log_directory: Path = Path("rarescan-logs")
-    shared_temp_directory: Path = Path()
+    log_directory: File = "rarescan-logs"
+    shared_temp_directory: File = "."
 
     @staticmethod
     def read(path: Place) -> "ClusterFile":
@@ -69,31 +67,23 @@ class ClusterFile:
                 f"{config.source}: a job is one process with a thread for each of its cores. "
                 "Set jobs and cores, not processes or n_workers"
             )
-        passed = [
-            (key, _TYPES.get(key, str) | None, field(default=None)) for key in _passed_keys(kind)
-        ]
-        of_kind = make_dataclass(kind, passed, bases=(ClusterFile,), frozen=True, kw_only=True)
-        return replace(config.build(of_kind), kind=kind)
+        passed = {key: _TYPES.get(key, str) for key in _passed_keys(kind)}
+        fields = {"__annotations__": passed, **dict.fromkeys(passed)}
+        return config.build(type(kind, (ClusterFile,), fields))
 
-    def __post_init__(self) -> None:
-        if not 1 <= self.jobs <= MOST_JOBS:
-            raise InputError(f"jobs must be from 1 to {MOST_JOBS:,}, not {self.jobs}")
-        if self.cores < 1:
-            raise InputError(f"cores must be at least 1, not {self.cores}")
-        if not 0 <= self.port < 2**16:
-            raise InputError(f"port must be from 0 to 65535, not {self.port}")
+    def _check(self) -> None:
         if not _parsed(parse_bytes, self.memory) >= 10**8:
             raise InputError(f'memory must be 100 MB or more, such as "8GB", not "{self.memory}"')
         if not self.wait_seconds > 0:
             raise InputError(f'wait must be a time such as "30m" or "12h", not "{self.wait}"')
         for name in "log_directory", "shared_temp_directory":
-            if not isinstance(folder := getattr(self, name), Path):
+            if not isinstance(folder := locate(getattr(self, name)), Path):
                 raise InputError(f"{name} must be a folder that the nodes share, not {folder}")
         if any(character.isspace() for character in str(self.log_directory)):
             raise InputError(
                 f"a queue cannot take a log_directory with spaces: {self.log_directory}"
             )
-        if not self.shared_temp_directory.is_dir():
+        if not Path(self.shared_temp_directory).is_dir():
             raise InputError(f"shared_temp_directory {self.shared_temp_directory} is not a folder")
         if self.address.is_unspecified:
             raise InputError(f"host must be one address of this machine, not {self.host}")
@@ -132,7 +122,7 @@ class ClusterFile:
         options = {key: getattr(self, key) for key in _passed_keys(self.kind)}
         for key in _LISTS:
             configured = dask.config.get(f"jobqueue.{self.kind}.{key}", None) or ()
-            options[key] = list(configured if options[key] is None else options[key])
+            options[key] = list(options[key] or configured)
         options["job_name"] = options["job_name"] or "rarescan"
         if not (options["python"] or dask.config.get(f"jobqueue.{self.kind}.python", None)):
             options["python"] = shlex.quote(sys.executable)

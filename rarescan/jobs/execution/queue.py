@@ -45,7 +45,7 @@ def start_cluster(path: Place, tls: Tls | None, *, progress: bool) -> Iterator[R
     with ExitStack() as stack:
         stack.enter_context(_exit_on_signals())
         stack.enter_context(quiet_dask())
-        folder = stack.enter_context(_private_folder(file.shared_temp_directory))
+        folder = stack.enter_context(_private_folder(Path(file.shared_temp_directory)))
         if file.tls:
             security = read_tls(_write_keys(folder) if tls is None else tls)
         else:
@@ -138,7 +138,7 @@ class _Jobs(SchedulerPlugin):
                 say(f"Could not cancel job {job.job_id}. It will end when it finds no scheduler")
 
     def _last_words(self, job: Any) -> str:
-        for log in sorted(self.file.log_directory.glob(f"*{job.job_id}*")):
+        for log in sorted(Path(self.file.log_directory).glob(f"*{job.job_id}*")):
             if lines := log.read_text(errors="replace").strip().splitlines():
                 return f"{log} ends:\n" + "\n".join(f"  {line}" for line in lines[-5:])
         return f"See their logs in {self.file.log_directory}."

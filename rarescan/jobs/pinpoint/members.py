@@ -14,8 +14,8 @@ from rarescan.io.choices import position_of
 from rarescan.io.genotypes import Genotypes
 from rarescan.io.sets import SetDefinitions
 from rarescan.jobs.execution import Executor
-from rarescan.jobs.pinpoint.settings import PinpointSettings
 from rarescan.jobs.scan.cohort import Cohort
+from rarescan.options.pinpoint import PinpointSettings
 from rarescan.scanner.annotation.genes import AnnotatedGenes
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.genome import Region, chromosome_key
@@ -44,16 +44,16 @@ def find_members(
     condition: SetDefinitions | None,
     executor: Executor,
 ) -> Members:
-    shared, genotypes = settings.shared, cohort.genotypes
+    genotypes = cohort.genotypes
     annotate = partial(
         plan_annotations,
         genotypes,
-        annotations=shared.annotations,
-        masks=shared.masks,
+        annotations=settings.annotations,
+        masks=settings.masks,
         columns=settings.prior,
         sets=definitions,
     )
-    plan = annotate(genes=True) if shared.genes_from_annotations else None
+    plan = annotate(genes=True) if settings.genes_from_annotations else None
     names, sets, indexes = _memberships(
         settings, cohort, definitions, plan.genes if plan else None, executor
     )
@@ -113,9 +113,7 @@ def _memberships(
         names, sets, indexes = genes.names, owners_of(genes.starts), genes.indexes
     elif definitions is None:
         regions = [region] if region else map(Region, map(chromosome_key, genotypes.chromosomes))
-        return [str(settings.shared.region or "all")], *_inside(
-            genotypes, _as_intervals(list(regions))
-        )
+        return [str(settings.region or "all")], *_inside(genotypes, _as_intervals(list(regions)))
     elif len(definitions.variants):
         rows, indexes, _ = cohort.match(definitions, executor)
         names, sets = definitions.names, definitions.variants["set"].to_numpy()[rows]

@@ -12,8 +12,8 @@ from scipy.special import log_ndtr, ndtri
 from rarescan.errors import InputError
 from rarescan.jobs.execution import Executor
 from rarescan.jobs.pinpoint.members import Members
-from rarescan.jobs.pinpoint.settings import PinpointSettings
 from rarescan.jobs.pinpoint.trait import PreparedTrait
+from rarescan.options.pinpoint import PinpointSettings
 from rarescan.scanner.annotation.vocabulary import column_key, lower_is_worse
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.association.catalogue import p_values
@@ -106,7 +106,7 @@ class Fitting:
         return self._sampled({k: self._spread(v) for k, v in columns.items()}, record, posterior)
 
     def _hierarchical(self) -> Fitted:
-        trait, shared, carried = self.trait, self.settings.shared, self.trait.carried
+        trait, settings, carried = self.trait, self.settings, self.trait.carried
         fit = self._fit_hierarchical()
         neg_log10_p = -(np.log(2) + log_ndtr(-np.abs(fit.z))) / np.log(10)
         p, z = p_values(neg_log10_p), fit.z[carried]
@@ -115,9 +115,9 @@ class Fitting:
         columns = {"effect": trait.unit * fit.effects, "se": trait.unit * fit.errors}
         columns |= dict(zip(("relative_risk", "low", "high"), risks, strict=True))
         columns |= {"z": fit.z, "p": p, "neg_log10_p": neg_log10_p}
-        estimate = estimate_fdr(p[carried], method=shared.fdr_method, level=shared.fdr, z=z)
+        estimate = estimate_fdr(p[carried], method=settings.fdr_method, level=settings.fdr, z=z)
         trait.messages.extend(f"q-values: {each.note}" for each in estimate.strata if each.note)
-        if shared.fdr_method == "locfdr":
+        if settings.fdr_method == "locfdr":
             columns["local_fdr"] = np.full(len(p), np.nan)
             message = "local_fdr is empty, as no normal null fits the z-values"
             with suppress(CannotFit):
@@ -154,7 +154,7 @@ class Fitting:
         settings, iterations = self.settings, self.settings.iterations
         for _ in range(1 + _MOST_RETRIES):
             fit = fit_model(
-                key=stream_key(int(settings.shared.seed), self.trait.name),
+                key=stream_key(int(settings.seed), self.trait.name),
                 iterations=iterations,
                 chains=settings.chains,
                 map_chains=partial(self.executor.map, description="Sampling"),

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from threadpoolctl import threadpool_limits
 
+from rarescan import __version__
 from rarescan.errors import InputError
 from rarescan.io.fingerprints import digest
 from rarescan.io.phenotypes import Phenotypes
@@ -24,17 +25,26 @@ from rarescan.io.runs.results import (
 )
 from rarescan.io.sets import parse_variant_list
 from rarescan.io.storage import Place
-from rarescan.jobs.execution import Executor, open_executor, take_execution_options
+from rarescan.jobs.execution import Executor, open_executor
 from rarescan.jobs.pinpoint.members import Members, find_members
 from rarescan.jobs.pinpoint.models import Fitted, Fitting
-from rarescan.jobs.pinpoint.settings import PinpointSettings
 from rarescan.jobs.pinpoint.trait import PreparedTrait, prepare
 from rarescan.jobs.report import report_if_missing
 from rarescan.jobs.scan.cohort import Cohort
+from rarescan.jobs.scan.inputs import (
+    check_files,
+    definitions_of,
+    phenotypes_of,
+    variant_filter_of,
+)
 from rarescan.jobs.scan.null_models import with_conditioning
 from rarescan.jobs.scan.record import describe_inputs, file_fingerprints, scrubbed, versions
 from rarescan.jobs.scan.sources import GenotypeSources
 from rarescan.jobs.scan.steps import results_of
+from rarescan.options import commands
+from rarescan.options.base import takes
+from rarescan.options.pinpoint import PinpointSettings
+from rarescan.options.scan import ConversionOptions
 from rarescan.scanner.array_types import Floats
 
 if TYPE_CHECKING:
@@ -48,30 +58,46 @@ _MEASURES = (
 _TOP_ROWS = 10
 
 
+@takes(commands.Pinpoint)
 def pinpoint(
-    genotypes: Place | Sequence[Place],
-    *,
-    out: Place,
-    overwrite: bool = False,
-    report: bool = True,
-    progress: bool = False,
-    **options: Any,
+    genotypes: Place | Sequence[Place], *, progress: bool = False, **keywords: Any
 ) -> "xarray.Dataset":
-    """Tell the harmful variants of a locus from the neutral ones. Writes the run to `out`.
+    """Tell the harmful variants of a locus from the neutral ones, and write the run to `out`.
 
-    `genotypes` are stores, or files to convert. `options` are those of `rarescan pinpoint`, with
-    underscores for hyphens; `pheno` and `traits` are required. Whatever the command would tell its
-    user, such as that chains have not converged, is a warning here, and is kept in run.json.
+    Whatever the command would tell its user, such as that chains have not converged, is a warning
+    here, and is kept in run.json.
+
+    Parameters
+    ----------
+    genotypes
+        Stores, or files to convert.
+    progress
+        Show progress bars in a terminal.
+
+    Returns
+    -------
+    The columns of variants.tsv, as arrays by trait and variant whose names start with `variant_`.
+
+    Examples
+    --------
+    >>> results = rarescan.pinpoint(
+    ...     "cohort.vcz", pheno="phenotypes.tsv", traits="LDL", genes="genes.bed",
+    ...     locus="GENE1_84", out="locus",
+    ... )
+    >>> results["variant_pip"].dims
+    ('trait', 'variant')
     """
-    execution = take_execution_options(options)
-    settings, run = PinpointSettings.of(options), RunFolder.at(out)
-    shared = settings.shared
+    options = commands.Pinpoint.of(keywords)
+    settings, overwrite = options.only(PinpointSettings), options.overwrite
+    run = RunFolder.at(options.out)
+    check_files(settings)
     run.check_is_ours_or_empty()
-    sources = GenotypeSources.of(genotypes, shared.conversion)
-    phenotypes = shared.read_phenotypes(sources.sample_ids())
-    definitions = shared.read_set_definitions()
-    condition = None if shared.condition is None else parse_variant_list(shared.condition)
+    sources = GenotypeSources.of(genotypes, settings.only(ConversionOptions))
+    phenotypes = phenotypes_of(settings, sources.sample_ids())
+    definitions = definitions_of(settings)
+    condition = parse_variant_list(settings.condition) if settings.condition else None
     identity = settings.identity() | {
+        "the version of rarescan": __version__,
         "the command": "pinpoint",
         "the genotypes": sources.fingerprints(),
         "the phenotypes": digest(phenotypes.samples, *(t.values for t in phenotypes.traits)),
@@ -79,10 +105,10 @@ def pinpoint(
     run.holds(identity, overwrite=overwrite)  # refuses another run before any long work
 
     with (
-        open_executor(progress=progress, **execution) as executor,
+        open_executor(options, progress=progress) as executor,
         sources.opened(run, executor, overwrite=overwrite) as opened,
     ):
-        cohort = Cohort(opened, phenotypes.samples, shared.variant_filter)
+        cohort = Cohort(opened, phenotypes.samples, variant_filter_of(settings))
         members = find_members(settings, cohort, definitions, condition, executor)
         if condition is not None:
             phenotypes = with_conditioning(phenotypes, cohort, condition, executor)
@@ -101,14 +127,14 @@ def pinpoint(
                 "versions": versions(),
                 "settings": settings.as_record(),
                 **describe_inputs(run, cohort, phenotypes),
-                "files": file_fingerprints(shared),
+                "files": file_fingerprints(settings),
                 **members.record,
                 "failed_traits": {name: scrub(why) for name, why in failed.items()},
             }
             with run.claiming(identity, overwrite=overwrite) as state:
                 rows = _rows(cohort, members)
-            run.finish(state, record | {"traits": _write(run, rows, fits, shared.fdr)})
-    if report:
+            run.finish(state, record | {"traits": _write(run, rows, fits, settings.fdr)})
+    if options.report:
         report_if_missing(run)
     for name, trait in run.read_record()["traits"].items():
         for message in trait["messages"]:

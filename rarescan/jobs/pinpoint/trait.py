@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from rarescan.errors import InputError
 from rarescan.io.phenotypes import Phenotypes, Trait
 from rarescan.jobs.pinpoint.members import Members
-from rarescan.jobs.pinpoint.settings import PinpointSettings
+from rarescan.options.pinpoint import PinpointSettings
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.association.null_model import (
     Design,
@@ -68,7 +68,7 @@ def prepare(
         counts = {"cases": cases, "controls": len(design.basis) - cases}
         counts["case_label"] = trait.case_label
     else:
-        transform = settings.shared.transform == "inverse-normal"
+        transform = settings.transform == "inverse-normal"
         fitted = fit_quantitative(trait.name, values, design, transform=transform)
         values, unit = fitted.residuals, fitted.unit
         if not transform and (furthest := np.abs(values[design.included]).max()) > _OUTLYING:

@@ -19,6 +19,7 @@ from rarescan.jobs.scan.sizing import Sizing
 from rarescan.jobs.scan.tasks import CANDIDATES, OF_SETS, OF_VARIANTS, piece_of
 from rarescan.jobs.scan.work import Work
 from rarescan.jobs.signals.first_screens import write_first_screens
+from rarescan.options.commands import ExecutionOptions
 from rarescan.scanner.array_types import Floats, Indexes
 
 _PARTITIONS_TIMED = 3
@@ -46,7 +47,9 @@ def estimate(request: Request, sizing: Sizing, workers: int | None, *, progress:
             "Run `rarescan convert` first"
         )
     workers = CPU_COUNT if workers is None else workers  # perhaps those of a whole cluster
-    with open_executor(workers=min(workers, CPU_COUNT), progress=progress) as executor:
+    with open_executor(
+        ExecutionOptions(workers=min(workers, CPU_COUNT)), progress=progress
+    ) as executor:
         work, phenotypes, offsets = request.plan(request.sources.stores, executor)
     workload = replace(work.scan_workload(), covariates=phenotypes.covariates.shape[1])
     bounds = sizing.cut(workload, workers)

@@ -11,11 +11,12 @@ from rarescan.io.genotypes import Genotypes
 from rarescan.io.runs import RunFolder
 from rarescan.io.runs.state import Analysis, SavedSets
 from rarescan.io.storage import Location, Place, Run, locate
-from rarescan.jobs.arguments import as_items
 from rarescan.jobs.scan.cohort import Cohort
+from rarescan.jobs.scan.inputs import variant_filter_of
 from rarescan.jobs.scan.null_models import NullModels
 from rarescan.jobs.scan.planned_sets import PlannedSets
-from rarescan.jobs.scan.settings import DATA_FRAME, ScanSettings
+from rarescan.options.base import DATA_FRAME, as_items
+from rarescan.options.scan import ScanSettings
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class FinishedRun:
             folder,
             record,
             settings,
-            Cohort(genotypes, saved.samples, settings.variant_filter),
+            Cohort(genotypes, saved.samples, variant_filter_of(settings)),
             saved,
             state,
         )

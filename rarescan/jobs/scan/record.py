@@ -11,11 +11,10 @@ import rarescan
 from rarescan.io.fingerprints import file_fingerprint
 from rarescan.io.phenotypes import Phenotypes
 from rarescan.io.runs import RunFolder
-from rarescan.io.storage import Place, names_a_file
-from rarescan.jobs.arguments import as_items
+from rarescan.io.storage import names_a_file
 from rarescan.jobs.scan.cohort import Cohort
 from rarescan.jobs.scan.null_models import NullModels
-from rarescan.jobs.scan.settings import FILE_OPTIONS, ScanSettings
+from rarescan.options.base import Options
 
 _LIBRARIES = ("numpy", "scipy", "numba", "dask", "zarr")
 # A quoted cell, or a covariate's category with or without spaces.
@@ -70,14 +69,6 @@ def describe_inputs(run: RunFolder, cohort: Cohort, phenotypes: Phenotypes) -> d
     }
 
 
-def file_fingerprints(settings: ScanSettings) -> dict[str, list[dict[str, Any]]]:
-    files = {}
-    for option in FILE_OPTIONS:
-        paths = [path for path in as_items(getattr(settings, option)) if _is_file(path)]
-        if paths:
-            files[option] = [file_fingerprint(path) for path in paths]
-    return files
-
-
-def _is_file(value: Any) -> bool:
-    return isinstance(value, Place) and names_a_file(value)
+def file_fingerprints(settings: Options) -> dict[str, list[dict[str, Any]]]:
+    files = {name: list(filter(names_a_file, paths)) for name, paths in settings.files().items()}
+    return {name: list(map(file_fingerprint, paths)) for name, paths in files.items() if paths}

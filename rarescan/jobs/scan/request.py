@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rarescan import __version__
 from rarescan.errors import InputError
 from rarescan.io.fingerprints import digest
 from rarescan.io.genotypes import Genotypes
@@ -15,6 +16,13 @@ from rarescan.io.sets import SetDefinitions, parse_variant_list
 from rarescan.io.storage import Location, Place, unless_left_empty
 from rarescan.jobs.execution import Executor
 from rarescan.jobs.scan.cohort import Cohort
+from rarescan.jobs.scan.inputs import (
+    check_files,
+    definitions_of,
+    phenotypes_of,
+    variant_filter_of,
+    windows_of,
+)
 from rarescan.jobs.scan.null_models import (
     NullModels,
     Offsets,
@@ -24,10 +32,10 @@ from rarescan.jobs.scan.null_models import (
     with_conditioning,
 )
 from rarescan.jobs.scan.record import describe_inputs, without_sample_ids
-from rarescan.jobs.scan.settings import ScanSettings
 from rarescan.jobs.scan.sources import GenotypeSources
 from rarescan.jobs.scan.steps import Scan
 from rarescan.jobs.scan.work import Work
+from rarescan.options.scan import ConversionOptions, ScanSettings
 
 
 @dataclass(frozen=True)
@@ -44,16 +52,17 @@ class Request:
 
     @classmethod
     def read(
-        cls, genotypes: Any, options: dict[str, Any], run: RunFolder, *, overwrite: bool
+        cls, genotypes: Any, settings: ScanSettings, run: RunFolder, *, overwrite: bool
     ) -> "Request":
         """Refuses a folder that holds something else, before any long work."""
-        settings = ScanSettings(**options)
+        check_files(settings)
+        windows_of(settings), variant_filter_of(settings)
         run.check_is_ours_or_empty()
-        sources = GenotypeSources.of(genotypes, settings.conversion)
+        sources = GenotypeSources.of(genotypes, settings.only(ConversionOptions))
         sample_ids = sources.sample_ids()
-        phenotypes = settings.read_phenotypes(sample_ids)
-        definitions = settings.read_set_definitions()
-        condition = None if settings.condition is None else parse_variant_list(settings.condition)
+        phenotypes = phenotypes_of(settings, sample_ids)
+        definitions = definitions_of(settings)
+        condition = parse_variant_list(settings.condition) if settings.condition else None
         predictions: dict[str, Predictions] = {}
         if settings.loco is not None:
             predictions, phenotypes = _read_predictions(settings.loco, phenotypes, sample_ids)
@@ -82,7 +91,7 @@ class Request:
         self, genotypes: Genotypes, executor: Executor
     ) -> tuple[Work, Phenotypes, dict[str, Offsets]]:
         phenotypes = self.phenotypes
-        cohort = Cohort(genotypes, phenotypes.samples, self.settings.variant_filter)
+        cohort = Cohort(genotypes, phenotypes.samples, variant_filter_of(self.settings))
         work = Work.plan(self.settings, cohort, self.definitions, executor)
         if self.condition is not None:
             phenotypes = with_conditioning(phenotypes, cohort, self.condition, executor)
@@ -107,6 +116,7 @@ class Request:
     def _identity(self) -> dict[str, Any]:
         phenotypes, predictions = self.phenotypes, self.predictions.values()
         return self.settings.identity() | {
+            "the version of rarescan": __version__,
             "the genotypes": self.sources.fingerprints(),
             "the phenotypes": digest(phenotypes.samples, *(t.values for t in phenotypes.traits)),
             "the predictions": digest(*(x for each in predictions for x in each.values())),

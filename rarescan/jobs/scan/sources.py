@@ -7,11 +7,12 @@ from functools import cached_property
 from typing import Any
 
 from rarescan.errors import DamagedError, InputError
-from rarescan.io.genotypes import ConversionOptions, Genotypes, is_store, layout
+from rarescan.io.genotypes import Genotypes, is_store, layout
 from rarescan.io.runs import RunFolder
 from rarescan.io.storage import Location, lies_in, locate, remove, unless_left_empty
-from rarescan.jobs.arguments import as_items
 from rarescan.jobs.execution import Executor
+from rarescan.options.base import as_items
+from rarescan.options.scan import ConversionOptions
 
 
 @dataclass(frozen=True)

@@ -21,11 +21,11 @@ from rarescan.jobs.scan.record import file_fingerprints, versions
 from rarescan.jobs.scan.reduce import Reduction
 from rarescan.jobs.scan.reuse import Reuse
 from rarescan.jobs.scan.saved_plan import SavedPlan
-from rarescan.jobs.scan.settings import ScanSettings
 from rarescan.jobs.scan.sizing import Sizing
 from rarescan.jobs.scan.work import Work
 from rarescan.jobs.signals.first_screens import write_first_screens
 from rarescan.jobs.signals.report import report_signals
+from rarescan.options.scan import ScanSettings
 
 if TYPE_CHECKING:
     import xarray

@@ -13,6 +13,7 @@ from rarescan.io.runs.state import Analysis
 from rarescan.io.sets import SetDefinitions
 from rarescan.jobs.execution import Executor
 from rarescan.jobs.scan.cohort import Cohort
+from rarescan.jobs.scan.inputs import association_of, windows_of
 from rarescan.jobs.scan.partitions import SETS_ONLY, Extent, Workload
 from rarescan.jobs.scan.planned_sets import (
     PlannedSets,
@@ -20,9 +21,9 @@ from rarescan.jobs.scan.planned_sets import (
     plan_listed_sets,
     plan_windows,
 )
-from rarescan.jobs.scan.settings import ScanSettings
 from rarescan.jobs.scan.tasks import TaskPlan
 from rarescan.jobs.signals.passes import RarePass
+from rarescan.options.scan import ScanSettings
 from rarescan.scanner.annotation.signatures import LEFT_OUT, SetSignatures, set_signatures
 from rarescan.scanner.annotation.table import Annotations
 from rarescan.scanner.annotation.vocabulary import COMBINED
@@ -71,13 +72,13 @@ class Work:
         elif sets is None and definitions is not None:
             sets = plan_defined_sets(cohort, definitions, executor)
         elif sets is None:
-            sets = plan_windows(cohort, settings.window_shape, executor)
+            sets = plan_windows(cohort, windows_of(settings), executor)
         return cls(settings, cohort, annotations, sets)
 
     @cached_property
     def genes(self) -> Indexes:
         """Each set's gene in the annotations."""
-        if self.settings.windows_are_used:
+        if self.settings.uses_windows:
             return np.zeros(len(self.sets.sizes), np.int64)
         return self.annotations.finder.gene_codes(self.sets.labels["set"].to_pylist())
 
@@ -100,7 +101,7 @@ class Work:
         """What the files of sets and annotations came to."""
         strata = self.annotations.strata
         regions = [] if strata is None else list((strata.of_regions or {}).values())
-        names = None if self.settings.windows_are_used else self.sets.labels["set"].to_pylist()
+        names = None if self.settings.uses_windows else self.sets.labels["set"].to_pylist()
         weightings = [weighting.name for weighting in self.annotations.weightings]
         return {
             "the sets' variants": digest(*self.sets.ranges, names),
@@ -120,13 +121,13 @@ class Work:
 
     @property
     def rare_pass(self) -> RarePass:
-        are_windows = self.settings.windows_are_used
+        are_windows = self.settings.uses_windows
         return RarePass(self.cohort, self.annotations, self.search.sampling, are_windows)
 
     def workload(
         self, wanted: NDArray[np.bool_], needed: NDArray[np.bool_], extent: Extent = SETS_ONLY
     ) -> Workload:
-        are_windows = self.settings.windows_are_used
+        are_windows = self.settings.uses_windows
         return Workload(self.cohort, self.sets, are_windows, self.genes, wanted, needed, extent)
 
     def scan_workload(self, known: NDArray[np.bool_] | None = None) -> Workload:
@@ -142,7 +143,7 @@ class Work:
         return self.workload(wanted, needed, Extent(chromosomes, single, settings.common))
 
     def task_plan(self, analyses: tuple[Analysis, ...], extent: Extent) -> TaskPlan:
-        tests, options = self.settings.set_tests, self.settings.association
+        tests, options = self.settings.set_tests, association_of(self.settings)
         first_pass = self.rare_pass if self.settings.signals else None
         annotations = replace(self.annotations, table=None)
         return TaskPlan(self.cohort, analyses, annotations, tests, options, extent, first_pass)

@@ -24,7 +24,7 @@ def genes_of(work: Work, indexes: Indexes) -> list[str]:
     for variant, gene in zip(owners_of(starts), finder.keys[rows] & GENE_MASK, strict=True):
         if gene >= FIRST_GENE:
             names[variant].add(symbols[gene])
-    if not work.settings.windows_are_used:
+    if not work.settings.uses_windows:
         sets = work.sets.ranges.among(distinct)
         holding = work.sets.labels["set"].take(owners_of(sets.starts)).to_pylist()
         for variant, name in zip(sets.members, holding, strict=True):

@@ -10,9 +10,9 @@ prints those whose names start with "table".
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from importlib import import_module
-from typing import Any, Unpack
+from typing import Any
 
 import pandas as pd
 
@@ -23,8 +23,10 @@ from rarescan.io.runs import RunFolder
 from rarescan.io.staging import staged_files
 from rarescan.io.storage import Location, Place, locate, names_in
 from rarescan.io.summaries import write_frames, write_record
-from rarescan.jobs.execution import ExecutionOptions, open_executor
+from rarescan.jobs.execution import open_executor
 from rarescan.jobs.report import STUDY_RECORD, report_if_missing
+from rarescan.options import commands
+from rarescan.options.base import takes
 
 DESIGNS = {
     "windows": "rarescan.jobs.study.windows",
@@ -33,20 +35,31 @@ DESIGNS = {
 }
 
 
+@takes(commands.Study)
 def study(
-    config: Place | Mapping[str, Any],
-    *,
-    out: Place,
-    overwrite: bool = False,
-    report: bool = True,
-    progress: bool = False,
-    **execution: Unpack[ExecutionOptions],
+    config: Place | Mapping[str, Any], *, progress: bool = False, **keywords: Any
 ) -> dict[str, pd.DataFrame]:
-    """Run the study that a TOML file or a mapping describes, and return its tables by name.
+    """Run a simulation study, and write its tables and figures.
 
-    The tables and figures are written to `out`. They do not depend on `workers` or `scheduler`.
+    Parameters
+    ----------
+    config
+        A TOML file that describes it, or a mapping with the same keys.
+    progress
+        Show progress bars in a terminal.
+
+    Returns
+    -------
+    Its tables by name.
+
+    Examples
+    --------
+    >>> config = {"design": "variants", "replicates": 2, "models": "hierarchical", "predictors": 1}
+    >>> "table1" in rarescan.study(config, out="study", report=False)
+    True
     """
-    read, folder = Config.read(config), locate(out)
+    options, read = commands.Study.of(keywords), Config.read(config)
+    folder = locate(options.out)
     values = dict(read.values)
     design = values.pop("design", None)
     if not isinstance(design, str) or design.lower() not in DESIGNS:
@@ -55,15 +68,15 @@ def study(
     module = import_module(DESIGNS[design.lower()])
     settings = replace(read, values=values).build(module.Settings)
     with (
-        staged_files(folder, _earlier_files(folder), overwrite=overwrite) as draft,
-        open_executor(progress=progress, **execution) as executor,
+        staged_files(folder, _earlier_files(folder), overwrite=options.overwrite) as draft,
+        open_executor(options, progress=progress) as executor,
     ):
         tables = module.run(settings, draft, executor)
         write_frames(draft, tables)
         files = sorted(path.name for path in draft.iterdir())
-        record = {"design": design.lower(), "settings": asdict(settings), "files": files}
+        record = {"design": design.lower(), "settings": settings.as_record(), "files": files}
         write_record(draft / STUDY_RECORD, record, version=rarescan.__version__)
-    if report:
+    if options.report:
         report_if_missing(RunFolder(folder))
     return tables
 

@@ -1,49 +1,44 @@
 """The keys of a config that the studies on the user's own genotypes share."""
 
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import replace
 
 from rarescan.errors import InputError
 from rarescan.jobs.drawn_traits import DrawnTraits
 from rarescan.jobs.execution import Executor
 from rarescan.jobs.scan.cohort import Cohort
-from rarescan.jobs.scan.settings import ScanSettings
-from rarescan.jobs.simulation_inputs import check_replicates
-from rarescan.scanner.simulation.trait_design import TraitDesign
+from rarescan.options.base import File, Files, Numbers, Options, Words, option
+from rarescan.options.scan import (
+    TESTS,
+    CohortOptions,
+    ModelOptions,
+    SetOptions,
+    TestOptions,
+    WeightOptions,
+    WindowOptions,
+)
+from rarescan.options.simulation import MOST_REPLICATES, TraitDesign
 
 
-@dataclass(frozen=True, kw_only=True)
-class ScanOptions:
-    """As in `rarescan scan`."""
+class ScanTable(ModelOptions, CohortOptions, SetOptions, WindowOptions, TestOptions, WeightOptions):
+    """The [scan] table, whose keys mean what they do in `rarescan scan`."""
 
-    tests: tuple[str, ...] = ("skat",)
-    transform: str = ScanSettings.transform
-    binary_tails: str = ScanSettings.binary_tails
-    windows: str | None = None
-    genes: Path | None = None
-    sets: Path | None = None
-    weights: tuple[str, ...] = ()
+    tests: Words = option(("skat",), choices=TESTS)
     strata: str | None = None
-    keep: Path | None = None
-    region: str | None = None
-    max_maf: float = ScanSettings.max_maf
-    min_call_rate: float = ScanSettings.min_call_rate
-    allow_filters: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
-class CohortSettings:
-    genotypes: tuple[Path, ...]
-    genes: Path | None = None
-    annotations: tuple[Path, ...] = ()
-    replicates: int = 100
-    sigmas: tuple[float, ...] = ()
+class CohortSettings(Options):
+    genotypes: Files = option((), required=True)
+    genes: File = None
+    annotations: Files = ()
+    replicates: int = option(100, least=1, most=MOST_REPLICATES)
+    sigmas: Numbers = ()
     seed: int = 1
-    traits: TraitDesign = field(default_factory=TraitDesign)
-    scan: ScanOptions = field(default_factory=ScanOptions)
+    traits: TraitDesign = TraitDesign()
+    scan: ScanTable = ScanTable()
 
-    def __post_init__(self) -> None:
-        check_replicates(self.replicates)
+    def _check(self) -> None:
+        if self.scan.seed:
+            raise InputError("give seed above any [table]")
         if self.sigmas and self.traits.sigma != TraitDesign.sigma:
             raise InputError("give sigmas or traits.sigma, not both")
         _ = self.designs

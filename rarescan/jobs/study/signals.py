@@ -1,7 +1,7 @@
 """`design = "signals"`: how often signals are true, beside significant sets of the same traits."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,39 +11,41 @@ from rarescan.errors import InputError
 from rarescan.jobs.drawn_traits import DrawnTraits
 from rarescan.jobs.execution import Executor
 from rarescan.jobs.replicates import FittedTraits, ReplicateScanner, intercept_only
+from rarescan.jobs.scan.inputs import (
+    definitions_of,
+)
 from rarescan.jobs.scan.partitions import Extent
-from rarescan.jobs.scan.settings import ScanSettings
 from rarescan.jobs.scan.work import Work
 from rarescan.jobs.signals import scoring
 from rarescan.jobs.signals.resolver import Resolver
-from rarescan.jobs.simulation_inputs import opened_cohort, settings_without_traits
+from rarescan.jobs.simulation_inputs import opened_cohort
 from rarescan.jobs.study.cohort_settings import CohortSettings
+from rarescan.options.base import Words
+from rarescan.options.scan import ScanSettings
+from rarescan.options.simulation import TraitDesign
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.association.catalogue import p_values
 from rarescan.scanner.fdr import estimate_fdr
 from rarescan.scanner.ragged import owners_of
 from rarescan.scanner.signals.fit import TraitModel, measured_residuals
-from rarescan.scanner.simulation.trait_design import TraitDesign
 from rarescan.scanner.slicing import batches_of
 
 BATCH_VALUES = 2**24  # p-values and residuals held at a time
 
 
-@dataclass(frozen=True, kw_only=True)
 class Settings(CohortSettings):
-    prior: tuple[str, ...] = ()  # each trait is then resolved with it and without it
+    prior: Words = ()  # each trait is then resolved with it and without it
     fdr: float = 0.05
     compare: bool = True  # with each of the scan's tests under Benjamini-Hochberg
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check(self) -> None:
         if "single" in self.scan_settings.tests or self.scan.strata:
             raise InputError("this design compares with tests of sets, and without strata")
 
     @property
     def scan_settings(self) -> ScanSettings:
         shared = {name: getattr(self, name) for name in ("annotations", "prior", "seed", "fdr")}
-        return settings_without_traits(**shared, **asdict(self.scan))
+        return self.scan.only(ScanSettings, **shared)
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def run(settings: Settings, folder: Path, executor: Executor) -> dict[str, pd.Da
     scan, level = settings.scan_settings, settings.fdr
     summaries, per_trait, calibration = [], [], []
     with opened_cohort(settings.genotypes, scan, folder, executor) as cohort:
-        work = Work.plan(scan, cohort, scan.read_set_definitions(), executor)
+        work = Work.plan(scan, cohort, definitions_of(scan), executor)
         works = {"signals": replace(work, annotations=replace(work.annotations, numbers={}))}
         works |= {"signals with prior": work} if settings.prior else {}
         drawn = settings.draw_traits(cohort, executor)

@@ -9,6 +9,7 @@ import pandas as pd
 from rarescan.jobs.execution import Executor
 from rarescan.jobs.replicates import FittedTraits, Heights
 from rarescan.jobs.scan.cohort import Cohort
+from rarescan.jobs.scan.inputs import association_of
 from rarescan.jobs.study.window_scores import Replicate, Stage, Tables
 from rarescan.scanner.annotation.table import RowFinder
 from rarescan.scanner.array_types import Indexes
@@ -32,7 +33,7 @@ def score_examples(
     work, drawn = stage.work, stage.drawn
     traits = FittedTraits(stage.projection, [example.model for example in examples])
     task = partial(
-        _test_block, work.cohort, work.annotations.finder, traits, work.settings.association
+        _test_block, work.cohort, work.annotations.finder, traits, association_of(work.settings)
     )
     blocks = executor.map(task, range(len(work.cohort.genotypes.blocks)), "Testing variants")
     index, rows, heights = (np.concatenate(part, axis=-1) for part in zip(*blocks, strict=True))
@@ -66,7 +67,7 @@ def score_causal(stage: Stage, replicate: Replicate) -> Tables:
     causal = stage.drawn.causal[replicate.number]
     variants = stage.drawn.variants.take(causal.rows)
     traits = FittedTraits(stage.projection, [replicate.model])
-    (heights,) = _test_alone(variants, traits, stage.work.settings.association)
+    (heights,) = _test_alone(variants, traits, association_of(stage.work.settings))
     family = {"sigma": replicate.sigma, "test": SINGLE, "weights": "none"}
     known = {"effect": causal.effect, "mac": variants.mac, "p": p_values(heights)}
     return {"causal": pd.DataFrame(family | known)}

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import asdict, astuple, dataclass, fields
+from dataclasses import asdict, astuple, fields
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -14,7 +14,8 @@ import pandas as pd
 from rarescan.errors import InputError
 from rarescan.io.figures.variant_study import draw_variant_curves
 from rarescan.jobs.execution import Executor
-from rarescan.jobs.pinpoint.settings import MODELS, MOST_ITERATIONS, MOST_PREDICTORS
+from rarescan.options.base import Integers, Numbers, Options, Words, option
+from rarescan.options.pinpoint import MODELS, MOST_ITERATIONS, MOST_PREDICTORS
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.numerics.streams import stream_key
 from rarescan.scanner.pinpoint.comparison import Outcome, by_hierarchical, by_ibmu, by_two_group
@@ -26,50 +27,31 @@ MOST_REPLICATES = 100_000
 _REPLICATES_IN_TASK = 25
 _CELL = [field.name for field in fields(Scenario)]
 _METHODS = ["unadjusted", "BH", "local FDR", "iBMU", "iBMU, baseline odds", "two-group"]
-_RANGES = {
-    "relative_risks": (1, 100),
-    "sensitivities": (0, 1),
-    "predictors": (0, MOST_PREDICTORS),
-    "harmful_shares": (0, 1),
-    "effect_sd": (0, 2),
-    "replicates": (2, MOST_REPLICATES),
-    "ibmu_replicates": (2, MOST_REPLICATES),
-    "ibmu_dense_replicates": (2, MOST_REPLICATES),
-    "ibmu_iterations": (1, MOST_ITERATIONS),
-    "two_group_iterations": (1, MOST_ITERATIONS),
-    "tau_scale": (0.01, 10),
-    "fdr": (1e-6, 0.5),
-}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Settings:
+class Settings(Options):
     """The defaults make the paper's Tables 1 and 2."""
 
-    densities: tuple[str, ...] = DENSITIES[:2]
-    relative_risks: tuple[float, ...] = (2.0, 4.0)
-    sensitivities: tuple[float, ...] = (0.7, 0.85, 0.95)
-    predictors: tuple[int, ...] = (1, 3)
-    harmful_shares: tuple[float, ...] = (0.15,)
-    effect_sd: float = 0.0
-    models: tuple[str, ...] = MODELS
-    replicates: int = 400
-    ibmu_replicates: int = 100  # at most `replicates`
-    ibmu_dense_replicates: int = 25  # on the denser versions
-    ibmu_iterations: int = 90_000  # of each of two chains
-    two_group_iterations: int = 54_000
-    tau_scale: float = DEFAULT_TAU_SCALE
-    fdr: float = 0.1
+    densities: Words = option(DENSITIES[:2], choices=DENSITIES)
+    relative_risks: Numbers = option((2.0, 4.0), least=1, most=100)
+    sensitivities: Numbers = option((0.7, 0.85, 0.95), least=0, most=1)
+    predictors: Integers = option((1, 3), least=0, most=MOST_PREDICTORS)
+    harmful_shares: Numbers = option((0.15,), least=0, most=1)
+    effect_sd: float = option(0.0, least=0, most=2)
+    models: Words = option(MODELS, choices=MODELS)
+    replicates: int = option(400, least=2, most=MOST_REPLICATES)
+    ibmu_replicates: int = option(100, least=2, most=MOST_REPLICATES)  # at most `replicates`
+    ibmu_dense_replicates: int = option(25, least=2, most=MOST_REPLICATES)  # on denser versions
+    ibmu_iterations: int = option(90_000, least=1, most=MOST_ITERATIONS)  # of each of two chains
+    two_group_iterations: int = option(54_000, least=1, most=MOST_ITERATIONS)
+    tau_scale: float = option(DEFAULT_TAU_SCALE, least=0.01, most=10)
+    fdr: float = option(0.1, least=1e-6, most=0.5)
     seed: int = 0
 
-    def __post_init__(self) -> None:
-        for name, choices in ("densities", DENSITIES), ("models", MODELS):
-            if not getattr(self, name) or set(getattr(self, name)) - set(choices):
-                raise InputError(f"{name} must be some of {', '.join(choices)}")
-        for name, (low, high) in _RANGES.items():
-            values = np.atleast_1d(getattr(self, name))
-            if not len(values) or not np.all((values >= low) & (values <= high)):
-                raise InputError(f"{name} must be from {low:g} to {high:,g}")
+    def _check(self) -> None:
+        for each in self.declared():
+            if getattr(self, each.name) == ():
+                raise InputError(f"{each.name} needs at least one value")
 
     @property
     def scenarios(self) -> list[Scenario]:

@@ -8,8 +8,8 @@ import pandas as pd
 from rarescan.jobs.drawn_traits import DrawnTraits
 from rarescan.jobs.study.window_scores import Tables
 from rarescan.jobs.study.window_settings import PAPER_WEIGHTS, Settings
-from rarescan.scanner.simulation.trait_design import CLASSES
-from rarescan.scanner.truth.accuracy import ALL, STRATIFIED, Criteria, averaged
+from rarescan.options.simulation import CLASSES, Criteria
+from rarescan.scanner.truth.accuracy import ALL, STRATIFIED, averaged
 from rarescan.scanner.truth.labels import DIRECT, SetTruth, label_name
 
 _EFFECT_EDGES = (0, 0.5, 1, 1.5, 2, 2.5, 3, np.inf)

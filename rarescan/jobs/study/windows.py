@@ -11,6 +11,7 @@ from rarescan.jobs.drawn_traits import DrawnTraits
 from rarescan.jobs.execution import Executor
 from rarescan.jobs.linkage import link_variants
 from rarescan.jobs.replicates import FittedTraits, ReplicateScanner
+from rarescan.jobs.scan.inputs import definitions_of
 from rarescan.jobs.scan.work import Work
 from rarescan.jobs.simulation_inputs import opened_cohort
 from rarescan.jobs.study.single_variants import score_causal, score_examples
@@ -29,7 +30,7 @@ def run(settings: Settings, folder: Path, executor: Executor) -> Tables:
 
     scan = settings.scan_settings
     with opened_cohort(settings.genotypes, scan, folder, executor) as cohort:
-        work = Work.plan(scan, cohort, scan.read_set_definitions(), executor)
+        work = Work.plan(scan, cohort, definitions_of(scan), executor)
         drawn = settings.draw_traits(cohort, executor)
         gathered: dict[str, list[pd.DataFrame]] = {}
         for scored in _score_replicates(settings, work, drawn, executor):

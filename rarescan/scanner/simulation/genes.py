@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from rarescan.options.simulation import CohortDesign
 from rarescan.scanner.ragged import expand_ranges, owners_of
-from rarescan.scanner.simulation.design import CohortDesign, Stream
 from rarescan.scanner.simulation.sites import Sites
+from rarescan.scanner.simulation.streams import Stream
 
 MEDIAN_GENE_LENGTH = 25_000
 MOST_GENIC_SHARE = 0.6
@@ -59,7 +60,7 @@ class Genes:
 
 
 def simulate_genes(design: CohortDesign, chrom: str) -> Genes:
-    rng = design.random(Stream.GENES, chrom)
+    rng = Stream.GENES.random(design.seed, chrom)
     count = max(1, round(design.genes_per_megabase * design.megabases))
     coding = rng.lognormal(0, 0.7, count)
     coding *= design.coding_bases / coding.mean()

@@ -14,8 +14,9 @@ import numpy as np
 import tskit
 from numpy.typing import NDArray
 
-from rarescan.scanner.simulation.design import CohortDesign, Stream
+from rarescan.options.simulation import CohortDesign
 from rarescan.scanner.simulation.sites import Sites
+from rarescan.scanner.simulation.streams import Stream
 
 RECOMBINATION_RATE = 1.1e-8
 MUTATION_RATE = 1.9e-8
@@ -126,4 +127,4 @@ def _demography() -> msprime.Demography:
 
 
 def _seed(design: CohortDesign, stream: Stream, chrom: str, start: int = 0) -> int:
-    return int(design.random(stream, chrom, start).integers(1, 2**32))
+    return int(stream.random(design.seed, chrom, start).integers(1, 2**32))

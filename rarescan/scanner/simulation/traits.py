@@ -14,9 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rarescan.errors import InputError
+from rarescan.options.simulation import TraitDesign
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.ragged import expand_ranges, owners_of
-from rarescan.scanner.simulation.trait_design import TraitDesign, TraitStream
+from rarescan.scanner.simulation.streams import TraitStream
 from rarescan.scanner.truth.linkage import imputed_copies
 from rarescan.scanner.variants import CarrierLists
 

@@ -1,16 +1,15 @@
 """Counts true and false discoveries in one family of tests, and averages them over traits."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from rarescan.errors import InputError
+from rarescan.options.simulation import Criteria
 from rarescan.scanner.array_types import Floats
-from rarescan.scanner.fdr import check_fdr_options, estimate_fdr
+from rarescan.scanner.fdr import estimate_fdr
 from rarescan.scanner.truth.labels import SetTruth, label_name
 
 ALL, STRATIFIED = "all", "stratified"
@@ -24,34 +23,6 @@ MEASURES = (
 )
 
 Columns = dict[str, Any]  # each an array, or one value for all rows
-
-
-@dataclass(frozen=True, kw_only=True)
-class Criteria:
-    """What counts as true, and what counts as a discovery."""
-
-    r: tuple[float, ...] = (0.9, 0.75)
-    p_thresholds: tuple[float, ...] = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8)
-    fdr_methods: tuple[str, ...] = ("bh", "bum", "fdrtool")
-    fdr_levels: tuple[float, ...] = (0.05, 0.25, 0.5)
-
-    def __post_init__(self) -> None:
-        for name in "r", "p_thresholds", "fdr_methods", "fdr_levels":
-            object.__setattr__(self, name, tuple(dict.fromkeys(getattr(self, name))))
-            if not getattr(self, name):
-                raise InputError(f"{name} needs at least one value")
-        for name in "r", "p_thresholds":
-            for value in getattr(self, name):
-                if not 0 < value <= 1:
-                    raise InputError(f"{name} must be above 0 and at most 1, not {value}")
-        for method in self.fdr_methods:
-            for level in self.fdr_levels:
-                check_fdr_options(method, level)
-
-    @property
-    def definitions(self) -> tuple[float | None, ...]:
-        """Of a true set: None for H1, then each r."""
-        return (None, *self.r)
 
 
 class SetStrata(NamedTuple):

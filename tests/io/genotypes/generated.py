@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rarescan.io.genotypes import ConversionOptions
+from rarescan.options.scan import ConversionOptions
 from tests.io.genotypes.files import vcf_text
 
 OPTIONS = [

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rarescan import InputError
-from rarescan.io.genotypes import ConversionOptions
 from rarescan.io.genotypes.sources import htslib, open_source
 from rarescan.io.genotypes.sources.vcf import LineParser
+from rarescan.options.scan import ConversionOptions
 from tests.io.genotypes.files import bgzf, converted, record, write_bcf, write_vcf
 from tests.io.genotypes.generated import OPTIONS, random_vcf
 

@@ -11,8 +11,8 @@ import zarr
 from numpy.testing import assert_array_equal
 
 from rarescan import InputError
-from rarescan.io.genotypes import ConversionOptions
 from rarescan.io.genotypes.sources import open_source
+from rarescan.options.scan import ConversionOptions
 from tests.io.genotypes.files import (
     NAN,
     Cohort,

@@ -17,6 +17,7 @@ import rarescan
 from rarescan.build import build_id
 from rarescan.errors import InputError
 from rarescan.jobs.execution import ClusterError, connection, open_executor, remote
+from rarescan.options.commands import ExecutionOptions
 
 cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
@@ -69,7 +70,7 @@ def test_options_that_conflict_are_refused():
         ({"scheduler": "127.0.0.1:1", "tls": [__file__] * 3}, "in PEM"),
         ({"scheduler": __file__}, "not a file that dask scheduler"),
     ]:
-        with pytest.raises(InputError, match=message), open_executor(**options):
+        with pytest.raises(InputError, match=message), open_executor(ExecutionOptions(**options)):
             pass
 
 
@@ -91,7 +92,7 @@ def test_the_current_client_is_used_and_left_open(client):
         assert executor.map(lambda item: item, items, "") == items
         assert executor.map(abs, [], "") == []
     assert client.submit(abs, -1).result() == 1
-    with open_executor(workers=1) as executor:
+    with open_executor(ExecutionOptions(workers=1)) as executor:
         assert executor.client is None
 
 
@@ -106,7 +107,7 @@ def test_a_job_inside_a_task_uses_threads(client):
 def test_a_long_map_is_sent_in_parts_and_leaves_nothing(client, tmp_path, monkeypatch, until):
     monkeypatch.setattr(remote, "_LEAST_WINDOW", 20)
     tasks, held = client.cluster.scheduler.tasks, []
-    with open_executor(scheduler=client) as executor:
+    with open_executor(ExecutionOptions(scheduler=client)) as executor:
         found = executor._map(
             Shared(tmp_path / "loads"), range(300), lambda: held.append(len(tasks))
         )
@@ -125,7 +126,10 @@ def test_an_error_stops_the_map_and_nothing_runs_after(place, request, tmp_path)
     def task(number, order=iter(range(200))):  # noqa: B008
         return fail_early(tmp_path, next(order))
 
-    with open_executor(**options) as executor, pytest.raises(InputError) as raised:
+    with (
+        open_executor(ExecutionOptions(**options)) as executor,
+        pytest.raises(InputError) as raised,
+    ):
         executor.map(task, range(200), "")
     assert str(raised.value) == "line 7 is wrong"
     assert {path.name for path in tmp_path.iterdir()} == {"started0", "started1", "ended0"}
@@ -149,12 +153,14 @@ def tls(tmp_path):
 
 def test_tls_from_the_option_or_from_dask_config(tls):
     address, (ca, cert, key) = tls
-    with open_executor(scheduler=address.removeprefix("tls://"), tls=(ca, cert, key)) as executor:
+    with open_executor(
+        ExecutionOptions(scheduler=address.removeprefix("tls://"), tls=(ca, cert, key))
+    ) as executor:
         assert executor.map(abs, [-1], "") == [1]
     config = {"ca-file": str(ca), "client.cert": str(cert), "client.key": str(key)}
     with (
         dask.config.set({f"distributed.comm.tls.{name}": path for name, path in config.items()}),
-        open_executor(scheduler=address) as executor,
+        open_executor(ExecutionOptions(scheduler=address)) as executor,
     ):
         assert executor.map(abs, [-1], "") == [1]
 
@@ -169,7 +175,7 @@ def test_tls_failures_are_explained(tls, tmp_path, monkeypatch):
         ({"scheduler": address.replace("tls", "tcp")}, "If it uses TLS"),
         ({"scheduler": address.replace("tls", "tcp"), "tls": ours}, "not a tls:// address"),
     ]:
-        with pytest.raises(InputError, match=message), open_executor(**options):
+        with pytest.raises(InputError, match=message), open_executor(ExecutionOptions(**options)):
             pass
 
 
@@ -183,14 +189,14 @@ def test_workers_of_another_build_never_open_a_task(processes, tmp_path):
     (without / "rarescan.py").write_text("raise ModuleNotFoundError('no rarescan')")
     processes.scheduler()
     for cwd, message in (edited, r"has rarescan 0\."), (without, "has no rarescan"):
-        with open_executor(scheduler=processes.file) as executor:
+        with open_executor(ExecutionOptions(scheduler=processes.file)) as executor:
             worker = processes.worker(cwd)  # joins late
             with pytest.raises(ClusterError, match=message) as raised:
                 executor.map(Shared(tmp_path / "loads"), range(5), "")
             assert build_id() in str(raised.value)
             with (
                 pytest.raises(ClusterError, match=message),
-                open_executor(scheduler=processes.file),
+                open_executor(ExecutionOptions(scheduler=processes.file)),
             ):
                 pass
             worker.kill()
@@ -210,7 +216,7 @@ def test_lost_workers_and_a_lost_scheduler(processes, tmp_path, monkeypatch, cap
     monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "1")
     scheduler = processes.scheduler()
     processes.worker(), processes.worker()
-    with open_executor(scheduler=processes.address) as executor:
+    with open_executor(ExecutionOptions(scheduler=processes.address)) as executor:
         executor.client.wait_for_workers(2)
         task = partial(die_once, tmp_path / "died")
         assert executor.map(task, range(50), "") == list(range(50))
@@ -237,7 +243,7 @@ def test_lost_workers_and_a_lost_scheduler(processes, tmp_path, monkeypatch, cap
 def test_a_scheduler_that_stops_answering_is_lost(processes, monkeypatch):
     monkeypatch.setattr(remote, "ANSWER_SECONDS", 0.5)
     scheduler = processes.scheduler()
-    with open_executor(scheduler=processes.address) as executor:
+    with open_executor(ExecutionOptions(scheduler=processes.address)) as executor:
         scheduler.send_signal(signal.SIGSTOP)
         with pytest.raises(ClusterError, match="lost the Dask scheduler"):
             executor.map(abs, [1], "")

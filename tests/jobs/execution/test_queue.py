@@ -15,6 +15,7 @@ import rarescan
 from rarescan.errors import InputError
 from rarescan.jobs.execution import ClusterError, open_executor
 from rarescan.jobs.execution.cluster_file import ClusterFile
+from rarescan.options.commands import ExecutionOptions
 
 SBATCH = """#!/bin/bash
 cp "$1" "$QUEUE/$$.sh"
@@ -115,7 +116,7 @@ def test_a_cluster_is_private_replaces_its_jobs_and_leaves_nothing(queue, here, 
             os.killpg(0, signal.SIGKILL)  # the job's whole script, as when its node fails
         return os.getpid()
 
-    with open_executor(cluster=write(here, jobs=1)) as executor:
+    with open_executor(ExecutionOptions(cluster=write(here, jobs=1))) as executor:
         assert not list(queue.glob("*.sh"))
         assert executor.client.scheduler.address.startswith("tls://127.0.0.1:")
         worker = psutil.Process(executor.map(die_once, range(8), "")[3])
@@ -149,7 +150,7 @@ def test_a_refused_job_is_reported(queue, here):
     (queue / "sbatch").write_text("#!/bin/sh\necho 'invalid partition' >&2; exit 1")
     with (
         pytest.raises(ClusterError, match=r"took no job.*invalid partition"),
-        open_executor(cluster=write(here)) as executor,
+        open_executor(ExecutionOptions(cluster=write(here))) as executor,
     ):
         executor.map(abs, range(9), "")
 
@@ -157,7 +158,7 @@ def test_a_refused_job_is_reported(queue, here):
 def test_jobs_that_cannot_start_a_worker_are_reported(queue, here):
     with (
         pytest.raises(ClusterError, match=r"(?s)ended before their workers joined.*/no/python"),
-        open_executor(cluster=write(here, python="'/no/python'")) as executor,
+        open_executor(ExecutionOptions(cluster=write(here, python="'/no/python'"))) as executor,
     ):
         executor.map(abs, range(9), "")
 
@@ -167,7 +168,8 @@ def test_a_signal_cancels_the_jobs(number, queue, here, until):
     code = (
         "import signal, sys; from rarescan.jobs.execution import open_executor\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "with open_executor(cluster=sys.argv[1]) as executor: executor.map(abs, range(9), '')"
+        "from rarescan.options.commands import ExecutionOptions as Where\n"
+        "with open_executor(Where(cluster=sys.argv[1])) as executor: executor.map(abs, [1] * 9, '')"
     )
     pending = write(here, job_script_prologue="'sleep 60'")
     with subprocess.Popen([sys.executable, "-c", code, pending], stderr=subprocess.PIPE) as client:

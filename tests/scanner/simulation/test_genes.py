@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rarescan.scanner.simulation.design import CohortDesign
+from rarescan.options.simulation import CohortDesign
 from rarescan.scanner.simulation.genes import annotate, simulate_genes
 from rarescan.scanner.simulation.sites import Sites
 

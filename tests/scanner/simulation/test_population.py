@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from rarescan import InputError
+from rarescan.options.simulation import CohortDesign
 from rarescan.scanner.simulation import population
-from rarescan.scanner.simulation.design import CohortDesign
 
 
 def haplotypes_by_piece(design):

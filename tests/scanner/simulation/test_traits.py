@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from rarescan.errors import InputError
-from rarescan.scanner.simulation.trait_design import TraitDesign
+from rarescan.options.simulation import TraitDesign
 from rarescan.scanner.simulation.traits import (
     NO_GENE,
     GeneRows,

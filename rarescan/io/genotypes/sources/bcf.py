@@ -14,7 +14,6 @@ from itertools import pairwise
 import numpy as np
 
 from rarescan.errors import InputError
-from rarescan.io.genotypes.options import ConversionOptions
 from rarescan.io.genotypes.records import (
     MAX_ALLELES,
     NO_ALLELE,
@@ -27,6 +26,7 @@ from rarescan.io.genotypes.records import (
 from rarescan.io.genotypes.sources import htslib
 from rarescan.io.genotypes.sources.source import DENSE_CALLS, Partition, Source, in_batches
 from rarescan.io.stream import Stream
+from rarescan.options.scan import ConversionOptions
 
 LARGEST_RECORD = 2**30
 

@@ -11,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 
 from rarescan.errors import InputError
-from rarescan.io.genotypes.options import ConversionOptions
 from rarescan.io.genotypes.records import (
     NO_ALLELE,
     NO_CALL,
@@ -25,6 +24,7 @@ from rarescan.io.genotypes.records import (
 from rarescan.io.genotypes.sources.source import in_batches
 from rarescan.io.genotypes.species import declared_autosomes
 from rarescan.io.storage import as_file, local_file
+from rarescan.options.scan import ConversionOptions
 
 # htslib would print a warning for each undeclared contig. Its errors reach us as exceptions.
 cyvcf2.cyvcf2.set_htslib_log_level(0)

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from rarescan.errors import InputError
 from rarescan.io.genotypes import ploidy
-from rarescan.io.genotypes.options import ConversionOptions
 from rarescan.io.genotypes.records import (
     MASKS,
     NO_ALLELE,
@@ -35,6 +34,7 @@ from rarescan.io.genotypes.sources.source import (
 from rarescan.io.genotypes.species import count_autosomes
 from rarescan.io.storage import Location, local_file, locate
 from rarescan.io.stream import MOST_PARTITIONS
+from rarescan.options.scan import ConversionOptions
 from rarescan.scanner.genome import PARTS_OF_X, contig_key
 from rarescan.scanner.ragged import starts_of
 

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from rarescan.errors import InputError
-from rarescan.io.genotypes.options import ConversionOptions
 from rarescan.io.genotypes.records import Calls, Records, Thresholds
 from rarescan.io.genotypes.samples import check_sample_ids
 from rarescan.io.genotypes.sources import htslib
@@ -17,6 +16,7 @@ from rarescan.io.genotypes.sources.site_lines import split_plain_sites
 from rarescan.io.genotypes.sources.source import Source, in_batches
 from rarescan.io.genotypes.sources.vcf_kernel import PADDING, read_lines
 from rarescan.io.stream import Stream
+from rarescan.options.scan import ConversionOptions
 
 TEXT_BYTES = 2**20  # parsed at a time: enough to hide Python, and still in the processor's cache
 LONGEST_LINE = 2**30

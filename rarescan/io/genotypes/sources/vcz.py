@@ -11,7 +11,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rarescan.errors import InputError
-from rarescan.io.genotypes.options import ConversionOptions
 from rarescan.io.genotypes.records import (
     MAX_ALLELES,
     NO_ALLELE,
@@ -34,6 +33,7 @@ from rarescan.io.genotypes.sources.source import (
 from rarescan.io.genotypes.species import declared_autosomes
 from rarescan.io.storage import local_file, locate, zarr_store
 from rarescan.io.urls import Url
+from rarescan.options.scan import ConversionOptions
 from rarescan.scanner.ragged import starts_of
 
 SLAB_BYTES = 2**27  # of calls read at a time

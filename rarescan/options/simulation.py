@@ -1,0 +1,132 @@
+"""What a simulated cohort and its traits look like, and how results are judged against them."""
+
+from rarescan.errors import InputError
+from rarescan.options.base import Numbers, Options, Words, option
+from rarescan.options.scan import FDR_METHODS
+
+CLASSES = ("missing", "benign", "possibly_damaging", "probably_damaging")  # of PolyPhen-2
+MOST_REPLICATES = 10_000
+_LARGEST = 1_000_000  # effect
+_BY_CLASS = "by PolyPhen class: missing, benign, possibly and probably damaging."
+
+
+class CohortDesign(Options):
+    """The defaults give the density of genes and scored variants of UK10K's chromosome 3."""
+
+    people: int = option(None, "Simulate a cohort of this size.", least=2, most=1_000_000)
+    megabases: float = option(10.0, "The length of each chromosome.", least=0.001, most=500)
+    chromosomes: int = option(1, "How many chromosomes.", least=1, most=22)
+    recent_generations: int = option(
+        0, "Wright-Fisher generations, for long-range LD.", least=0, most=200
+    )
+    siblings: float = option(0.0, "The share of people with a sibling.", least=0, most=1)
+    multiallelic: bool = option(False, "Keep sites that mutated more than once.")
+    genes_per_megabase: float = option(5.58, "The density of genes.", least=0.01, most=1000)
+    # 1180 gives 6,934 scored rare variants in 2,432 people and 200 Mb.
+    coding_bases: int = option(1180, "The mean coding length of a gene.", least=10, most=100_000)
+    seed: int = option(1, "The same seed gives the same files.", least=0)
+
+    @property
+    def length(self) -> int:
+        return round(self.megabases * 1e6)
+
+    @property
+    def chromosome_names(self) -> list[str]:
+        return [str(number + 1) for number in range(self.chromosomes)]
+
+    @property
+    def sample_ids(self) -> list[str]:
+        return [f"S{number + 1:0{len(str(self.people))}}" for number in range(self.people)]
+
+    @property
+    def sibling_pairs(self) -> int:
+        """People 1 and 2 are the first pair, 3 and 4 the second, and so on."""
+        return min(round(self.siblings * self.people / 2), self.people // 2)
+
+
+class NoiseOptions(Options):
+    """The part of a simulated trait that no variant causes."""
+
+    noise: str = option(
+        "normal", "The noise's distribution.", choices=("normal", "log-normal", "t4")
+    )
+    case_share: float | None = option(
+        None, "Make traits binary, with this share of cases.", above=0, below=1
+    )
+
+
+class TraitDesign(NoiseOptions):
+    """How a simulated trait depends on genotypes. The defaults are the window paper's Table 1.
+
+    A causal gene includes the intergenic stretches on both its sides. With `causal_genes=0` and
+    nothing else asked for, the trait is null.
+    """
+
+    sigma: float = option(1.0, "The noise's standard deviation.", least=1e-6, most=_LARGEST)
+    causal_genes: int = option(40, "How many genes are causal. 0 makes the traits null.", least=0)
+    probabilities: Numbers = option(
+        (0.001, 0.05, 0.35, 0.45),
+        f"A variant's chance of being causal, {_BY_CLASS}",
+        n_values=len(CLASSES),
+        least=0,
+        most=1,
+    )
+    effects: Numbers = option(
+        (1.2, 1.0, 1.65, 2.0),
+        f"The mean effect of a minor allele, {_BY_CLASS}",
+        n_values=len(CLASSES),
+        least=-_LARGEST,
+        most=_LARGEST,
+    )
+    effect_sd: float = option(0.5, "The effects' standard deviation.", least=0, most=_LARGEST)
+    shuffle_annotations: bool = option(False, "Make the classes uninformative.")
+    negative_share: float = option(0.0, "The share of effects that change sign.", least=0, most=1)
+    singleton_genes: int = option(0, "Further genes, driven by singletons.", least=0)
+    singletons_per_gene: int = option(30, "Causal singletons in each such gene.", least=1)
+    singleton_effect: float = option(
+        2.0, "The mean effect of those singletons.", least=-_LARGEST, most=_LARGEST
+    )
+    common_variants: int = option(0, "Causal variants that are not rare.", least=0)
+    common_variance: float = option(
+        0.05, "The variance that each of those adds to the trait.", least=0, most=_LARGEST
+    )
+
+    @property
+    def uses_genes(self) -> bool:
+        return self.causal_genes + self.singleton_genes > 0
+
+
+class Criteria(Options):
+    """What counts as true, and what counts as a discovery."""
+
+    r: Numbers = option(
+        (0.9, 0.75), "Correlations at which a set also counts as true.", above=0, most=1
+    )
+    p_thresholds: Numbers = option(
+        (1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8),
+        "The p-values at which to give sensitivity and true FDR.",
+        above=0,
+        most=1,
+    )
+    fdr_methods: Words = option(
+        ("bh", "bum", "fdrtool"),
+        "The FDR methods to compare, such as bh,storey.",
+        choices=FDR_METHODS,
+        shown_default="the run's",
+    )
+    fdr_levels: Numbers = option(
+        (0.05, 0.25, 0.5),
+        "The estimated FDRs at which to give them too. The first is printed.",
+        above=0,
+        below=1,
+    )
+
+    def _check(self) -> None:
+        for each in Criteria.declared():
+            if not getattr(self, each.name):
+                raise InputError(f"{each.flag} needs at least one value")
+
+    @property
+    def definitions(self) -> tuple[float | None, ...]:
+        """Each meaning of a true set: None for one that holds a causal variant, then each r."""
+        return (None, *self.r)
