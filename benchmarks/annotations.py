@@ -20,7 +20,7 @@ import rarescan
 from benchmarks.cohorts import cohort
 from benchmarks.measure import Measurement, measure
 from rarescan.io.genotypes import Genotypes
-from rarescan.io.simulated import BGZF_END, bgzf_blocks
+from rarescan.studies.simulation.files import BGZF_END, bgzf_blocks
 
 MEMORY_LIMIT_MB = 1000
 POSITIONS_PER_WRITE = 500_000
@@ -29,7 +29,7 @@ JOIN = """
 import json, sys
 from rarescan.io.annotations import plan_annotations
 from rarescan.io.genotypes import Genotypes
-from rarescan.io.matching import trimmed
+from rarescan.io.sets.matching import trimmed
 from rarescan.scanner.genome import Region
 
 trimmed([1], ["A"], ["C"])  # loads Numba, which is start-up

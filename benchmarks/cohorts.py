@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from rarescan.jobs.execution import Executor
-from rarescan.jobs.simulate_cohort import ANNOTATIONS_NAME, GENES_NAME, VCF_NAME, write_cohort
 from rarescan.options.simulation import CohortDesign
+from rarescan.studies.simulate_cohort import ANNOTATIONS_NAME, GENES_NAME, VCF_NAME, write_cohort
 
 COVARIATES = [f"C{number}" for number in range(1, 11)]
 QUANTITATIVE_TRAITS = [f"Q{number}" for number in range(1, 11)]

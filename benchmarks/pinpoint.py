@@ -28,9 +28,9 @@ from rarescan.scanner.pinpoint.hierarchical import fit_hierarchical
 from rarescan.scanner.pinpoint.ibmu import fit_ibmu
 from rarescan.scanner.pinpoint.locus import Locus, genotype_matrix
 from rarescan.scanner.pinpoint.two_group import fit_two_group
-from rarescan.scanner.pinpoint.wecare import PEOPLE, REGIONS, Scenario
 from rarescan.scanner.priors import Predictors
 from rarescan.scanner.variants import VariantFilter, Variants
+from rarescan.studies.designs.wecare import PEOPLE, REGIONS, Scenario
 
 LARGE_PEOPLE, LARGE_VARIANTS = 50_000, 2000
 

@@ -15,7 +15,7 @@ import rarescan
 from benchmarks.cohorts import cohort
 from benchmarks.measure import measure
 from benchmarks.stores import store_of
-from rarescan.io.runs import RunFolder
+from rarescan.io.runs.folder import RunFolder
 
 MOST_SECONDS, MOST_MEGABYTES, REPEATS = 5, 10, 3
 

@@ -21,7 +21,7 @@ from rarescan.jobs.convert import ConversionJob
 from rarescan.jobs.execution import Executor
 from rarescan.options.scan import ConversionOptions
 from rarescan.options.simulation import CohortDesign
-from rarescan.scanner.simulation.population import mutated_trees, plan_pieces
+from rarescan.studies.simulation.population import mutated_trees, plan_pieces
 
 Stretch = list[Records]
 

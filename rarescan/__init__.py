@@ -16,7 +16,7 @@ _MODULE_OF: dict[str, str] = {
     "combine": "rarescan.jobs.combine",
     "convert": "rarescan.jobs.convert",
     "demo": "rarescan.jobs.demo",
-    "evaluate": "rarescan.jobs.evaluate",
+    "evaluate": "rarescan.studies.evaluate",
     "explain": "rarescan.jobs.explain",
     "fdr": "rarescan.jobs.fdr",
     "load": "rarescan.jobs.load",
@@ -27,9 +27,9 @@ _MODULE_OF: dict[str, str] = {
     "ScanSettings": "rarescan.options.scan",
     "signals": "rarescan.jobs.load",
     "status": "rarescan.jobs.status",
-    "study": "rarescan.jobs.study",
-    "threshold": "rarescan.jobs.threshold",
-    "simulate": "rarescan.jobs.simulate",
+    "study": "rarescan.studies.study",
+    "threshold": "rarescan.studies.threshold",
+    "simulate": "rarescan.studies.simulate",
 }
 
 __all__ = ["FailedTraitWarning", "InputError", "plot", *_MODULE_OF]

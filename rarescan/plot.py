@@ -8,14 +8,15 @@ folder. `trait` may be left out if there is only one. A figure shows in a notebo
 import xarray
 
 from rarescan.errors import InputError
-from rarescan.io.figures.distribution import draw_histogram, draw_qq
-from rarescan.io.figures.locus import draw_locus
-from rarescan.io.figures.manhattan import draw_manhattan
-from rarescan.io.figures.pinpoint import draw_pinpointed
-from rarescan.io.figures.style import WIDTH, Figure
-from rarescan.io.figures.view import RunView
-from rarescan.io.runs import RunFolder, open_results
-from rarescan.io.storage import Place
+from rarescan.io.runs.folder import RunFolder
+from rarescan.io.runs.results import open_results
+from rarescan.io.storage.files import Place
+from rarescan.reports.figures.distribution import draw_histogram, draw_qq
+from rarescan.reports.figures.locus import draw_locus
+from rarescan.reports.figures.manhattan import draw_manhattan
+from rarescan.reports.figures.pinpoint import draw_pinpointed
+from rarescan.reports.figures.style import WIDTH, Figure
+from rarescan.reports.view import RunView
 
 __all__ = ["histogram", "locus", "manhattan", "qq"]
 

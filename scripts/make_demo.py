@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from rarescan.io import simulated
 from rarescan.options.simulation import CohortDesign
-from rarescan.scanner.simulation.genes import Genes, annotate, simulate_genes
-from rarescan.scanner.simulation.population import plan_pieces, simulate_sites
-from rarescan.scanner.simulation.sites import Sites
+from rarescan.studies.simulation import files as simulated
+from rarescan.studies.simulation.genes import Genes, annotate, simulate_genes
+from rarescan.studies.simulation.population import plan_pieces, simulate_sites
+from rarescan.studies.simulation.sites import Sites
 
 FOLDER = Path(__file__).parent.parent / "rarescan" / "demo_data"
 DESIGN = CohortDesign(

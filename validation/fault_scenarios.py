@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from rarescan.io.storage import copy_file, locate
+from rarescan.io.storage.files import copy_file, locate
 from tests.servers import BUCKET, Minio, free_port
 from validation.fault_trials import FORK, Trial, kill
 

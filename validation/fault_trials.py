@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 import rarescan
-from rarescan.io.runs import RunFolder, open_results
-from rarescan.io.storage import locate
+from rarescan.io.runs.folder import RunFolder
+from rarescan.io.runs.results import open_results
+from rarescan.io.storage.files import locate
 
 # Forked from a server that has done the imports, so that faults fall in the work itself.
 FORK = multiprocessing.get_context("forkserver")

@@ -18,9 +18,9 @@ import pandas as pd
 
 import rarescan
 from rarescan.jobs.execution import Executor
-from rarescan.jobs.linkage import link_variants
 from rarescan.jobs.scan.finished import FinishedRun
 from rarescan.scanner.variants import Variants
+from rarescan.studies.truth.links import link_variants
 
 LEAST_R = 0.3
 LABELS = {"H1-Corr0.90": 0.9, "H1-Corr0.75": 0.75, "H1-Corr0.30": LEAST_R}

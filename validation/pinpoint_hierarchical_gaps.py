@@ -24,7 +24,7 @@ from rarescan.scanner.fdr import estimate_fdr
 from rarescan.scanner.fdr.fit import CannotFit
 from rarescan.scanner.pinpoint.hierarchical import fit_hierarchical, local_fdr
 from rarescan.scanner.pinpoint.locus import Locus
-from rarescan.scanner.pinpoint.wecare import CASES, PEOPLE, Scenario
+from rarescan.studies.designs.wecare import CASES, PEOPLE, Scenario
 from validation.pinpoint_study import COLUMNS, NOTABLE, markdown_row, published
 
 LEVEL, METHODS = 0.1, ("unadjusted", "BH", "local FDR")

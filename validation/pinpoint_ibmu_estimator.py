@@ -27,7 +27,7 @@ import numpy as np
 from scipy.special import log_ndtr, logit, ndtr, softmax
 
 from rarescan.scanner.pinpoint.ibmu import BAYES_FACTOR_THRESHOLD, intercept_for
-from rarescan.scanner.pinpoint.wecare import REGIONS, Scenario
+from rarescan.studies.designs.wecare import REGIONS, Scenario
 from validation.pinpoint_study import COLUMNS, NOTABLE, markdown_header, markdown_row, published
 
 ITERATIONS, BURN_IN, FIRST_SIZE = 100_000, 1000, 5

@@ -22,10 +22,10 @@ from scipy.special import expit
 import rarescan
 from rarescan.io.genotypes import Genotypes
 from rarescan.jobs.execution import open_executor
-from rarescan.scanner.pinpoint.comparison import Outcome, by_hierarchical, by_two_group
 from rarescan.scanner.pinpoint.locus import Locus, genotype_matrix
-from rarescan.scanner.pinpoint.wecare import Replicate, Scenario
 from rarescan.scanner.variants import VariantFilter, Variants
+from rarescan.studies.designs.comparison import Outcome, by_hierarchical, by_two_group
+from rarescan.studies.designs.wecare import Replicate, Scenario
 
 LEVEL, RUN = 0.1, 200
 CHANGES = {

@@ -20,11 +20,11 @@ os.environ.update(NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=CACHE.name)
 import numpy as np  # noqa: E402
 
 from rarescan import InputError  # noqa: E402
-from rarescan.options.scan import ConversionOptions  # noqa: E402
 from rarescan.io.genotypes.records import MAX_ALLELES, Calls  # noqa: E402
 from rarescan.io.genotypes.sources.site_lines import split_plain_sites  # noqa: E402
 from rarescan.io.genotypes.sources.vcf import LineParser  # noqa: E402
 from rarescan.io.genotypes.sources.vcf_kernel import PADDING  # noqa: E402
+from rarescan.options.scan import ConversionOptions  # noqa: E402
 from tests.io.genotypes.generated import OPTIONS, random_line  # noqa: E402
 
 VERSION = b"##fileformat=VCFv4.2\n"

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rarescan.cli.summaries import format_table
-from rarescan.io.numerals import p_of_height
-from rarescan.io.runs import RunFolder
+from rarescan.io.runs.folder import RunFolder
+from rarescan.reports.numerals import p_of_height
 
 _TRAITS_IN_FULL, _FAMILIES_SHOWN, _TOP_SHOWN, _SIGNALS_SHOWN, _GENES_SHOWN = 10, 24, 5, 10, 3
 _SHOWN = "chrom pos ref alt carriers cases pip bayes_factor relative_risk effect p local_fdr q"

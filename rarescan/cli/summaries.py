@@ -3,21 +3,21 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rarescan.io.numerals import number
 from rarescan.options.commands import Combine, Fdr
+from rarescan.reports.numerals import number
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from rarescan.jobs.combine import CombineResult
     from rarescan.jobs.convert import Conversion
-    from rarescan.jobs.evaluate import Evaluation
     from rarescan.jobs.explain import Explanation
     from rarescan.jobs.fdr import FdrResult
     from rarescan.jobs.scan.dry_run import Estimate
-    from rarescan.jobs.simulate_cohort import CohortCounts
-    from rarescan.jobs.simulate_traits import SimulatedTraits
     from rarescan.jobs.status import Status
+    from rarescan.studies.evaluate import Evaluation
+    from rarescan.studies.simulate_cohort import CohortCounts
+    from rarescan.studies.simulate_traits import SimulatedTraits
 
 _ROWS_SHOWN, _FAILURES_SHOWN = 100, 20
 _ACCURACY_SHOWN = "test weights among method truth discoveries true_fdr sensitivity reached"
@@ -120,7 +120,7 @@ def of_status(status: "Status") -> Iterator[str]:
 
 
 def of_simulation(made: "CohortCounts | SimulatedTraits", out: str) -> Iterator[str]:
-    from rarescan.jobs.simulate_traits import SimulatedTraits
+    from rarescan.studies.simulate_traits import SimulatedTraits
 
     if isinstance(made, SimulatedTraits):
         people, traits = len(made.phenotypes), made.phenotypes.shape[1] - 1

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from rarescan.errors import InputError
-from rarescan.io.runs import RunFolder
-from rarescan.io.storage import Place
+from rarescan.io.runs.folder import RunFolder
+from rarescan.io.storage.files import Place
 from rarescan.jobs.execution import (
     open_executor,
 )

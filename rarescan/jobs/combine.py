@@ -10,11 +10,11 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from rarescan.errors import InputError
-from rarescan.io.staging import staged_files
-from rarescan.io.storage import folder_of, locate
-from rarescan.io.summaries import write_frames
+from rarescan.io.runs.summaries import write_frames
+from rarescan.io.runs.weightings import WeightingResults, read_weighting_results
+from rarescan.io.storage.files import folder_of, locate
+from rarescan.io.storage.staging import staged_files
 from rarescan.io.tables import TableSource
-from rarescan.io.weighting_results import WeightingResults, read_weighting_results
 from rarescan.options import commands
 from rarescan.options.base import takes
 from rarescan.scanner.combining.agreement import concordance, top_overlap
@@ -114,8 +114,8 @@ def _concordance(
             raise InputError("--predictor and --genotypes need --annotations")
         return None
     # Not above: these load Zarr and Numba, which the mixture does not need.
+    from rarescan.io.annotations.predictors import read_calls
     from rarescan.io.genotypes import Genotypes
-    from rarescan.io.predictors import read_calls
     from rarescan.jobs.scan.finished import FinishedRun
 
     if not isinstance(results, pd.DataFrame) and locate(results).is_dir():

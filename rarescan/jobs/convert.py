@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any, TypeVar
 
 from rarescan.errors import DamagedError, InputError
-from rarescan.io.fingerprints import digest
 from rarescan.io.genotypes import Genotypes, layout
 from rarescan.io.genotypes.arrays import chunked_bytes
 from rarescan.io.genotypes.checkpoints import CONVERSION_STEPS, Checkpoints
@@ -19,7 +18,8 @@ from rarescan.io.genotypes.sources.source import Source
 from rarescan.io.genotypes.species import autosomes_of, count_autosomes
 from rarescan.io.genotypes.staging import Piece, StagingTask, in_genome_order, stage
 from rarescan.io.genotypes.writer import finish_store, write_records
-from rarescan.io.storage import Location, Place, locate, remove
+from rarescan.io.storage.files import Location, Place, locate, remove
+from rarescan.io.storage.fingerprints import digest
 from rarescan.jobs.execution import Executor, open_executor
 from rarescan.options import commands
 from rarescan.options.base import takes

@@ -9,7 +9,7 @@ import pandas as pd
 
 import rarescan
 from rarescan.errors import InputError
-from rarescan.io.storage import Location, copy_file, locate, names_in
+from rarescan.io.storage.files import Location, copy_file, locate, names_in
 from rarescan.options import commands
 from rarescan.options.base import takes
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from rarescan.errors import InputError
-from rarescan.io.choices import position_of
 from rarescan.io.runs.results import open_results
 from rarescan.io.runs.state import read_weightings
-from rarescan.io.storage import Run
+from rarescan.io.storage.files import Run
+from rarescan.io.tables.choices import position_of
 from rarescan.jobs.scan.finished import FinishedRun
 from rarescan.jobs.scan.inputs import (
     association_of,

@@ -13,12 +13,17 @@ import pandas as pd
 import pyarrow as pa
 
 from rarescan.errors import InputError
-from rarescan.io.output import write_tsv
-from rarescan.io.pvalues import Statistic, analysis_columns, is_rarescan_table, open_results_table
-from rarescan.io.storage import Place, folder_of, locate
+from rarescan.io.runs.p_values import (
+    Statistic,
+    analysis_columns,
+    is_rarescan_table,
+    open_results_table,
+)
+from rarescan.io.storage.files import Place, folder_of, locate
+from rarescan.io.storage.urls import Url
 from rarescan.io.tables import MISSING, Table, TableFile, TableSource
 from rarescan.io.tables.table import Columns, fold
-from rarescan.io.urls import Url
+from rarescan.io.tables.writer import write_tsv
 from rarescan.options import commands
 from rarescan.options.base import takes
 from rarescan.scanner.array_types import Floats

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from rarescan.errors import InputError
-from rarescan.io.runs import RunFolder, open_results
+from rarescan.io.runs.folder import RunFolder
+from rarescan.io.runs.results import open_results
 from rarescan.io.runs.signals import SIGNALS
-from rarescan.io.storage import Run
+from rarescan.io.storage.files import Run
 
 if TYPE_CHECKING:
     import xarray

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from rarescan.errors import InputError
-from rarescan.io.fingerprints import digest
-from rarescan.io.runs import RunFolder, open_results
-from rarescan.io.storage import Location, Run, write_whole
-from rarescan.io.summaries import FORMAT_VERSION as STUDY_FORMAT
+from rarescan.io.runs.folder import RunFolder
+from rarescan.io.runs.results import open_results
+from rarescan.io.runs.summaries import FORMAT_VERSION as STUDY_FORMAT
+from rarescan.io.storage.files import Location, Run, write_whole
+from rarescan.io.storage.fingerprints import digest
 from rarescan.options import commands
 from rarescan.options.base import takes
 
 if TYPE_CHECKING:
-    from rarescan.io.figures.view import RunView
-    from rarescan.io.report.page import Page
+    from rarescan.reports.pages.page import Page
+    from rarescan.reports.view import RunView
 
 STUDY_RECORD = "study.json"
 TRAITS_DRAWN, MOST_TRAITS_DRAWN = 4, 200
@@ -63,9 +64,9 @@ def report_if_missing(run: RunFolder) -> None:
 
 
 def _run_page(folder: RunFolder, traits: Sequence[str], loci: int) -> "Page":
-    from rarescan.io.figures.view import RunView
-    from rarescan.io.report.pinpoint_page import pinpoint_page
-    from rarescan.io.report.scan_page import leading_traits, scan_page
+    from rarescan.reports.pages.pinpoint_page import pinpoint_page
+    from rarescan.reports.pages.scan_page import leading_traits, scan_page
+    from rarescan.reports.view import RunView
 
     record = folder.read_record()
     view = RunView(open_results(folder, lazily=True))
@@ -80,7 +81,7 @@ def _run_page(folder: RunFolder, traits: Sequence[str], loci: int) -> "Page":
 
 def _first_run(record: dict[str, Any]) -> "RunView | None":
     """A rescore's, unless it has gone or another has taken its place."""
-    from rarescan.io.figures.view import RunView
+    from rarescan.reports.view import RunView
 
     if "rescored_from" not in record:
         return None
@@ -94,7 +95,7 @@ def _first_run(record: dict[str, Any]) -> "RunView | None":
 
 
 def _study_page(folder: RunFolder) -> "Page":
-    from rarescan.io.report.study_page import study_page
+    from rarescan.reports.pages.study_page import study_page
 
     path = folder.path / STUDY_RECORD
     try:

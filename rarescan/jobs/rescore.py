@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rarescan.errors import InputError
-from rarescan.io.runs import RunFolder
+from rarescan.io.runs.folder import RunFolder
 from rarescan.io.runs.state import NULL_PREFIX
-from rarescan.io.storage import Run, copy_file, lies_in, locate, names_in, unless_left_empty
+from rarescan.io.storage.files import Run, copy_file, lies_in, locate, names_in, unless_left_empty
 from rarescan.jobs.execution import open_executor
 from rarescan.jobs.report import report_if_missing
 from rarescan.jobs.scan.finished import FinishedRun

@@ -138,7 +138,9 @@ class Option(NamedTuple):
         if not self.declared.n_values:
             return values if self.kind is not Kind.COMMAS else tuple(dict.fromkeys(values))
         if values and len(values) != self.declared.n_values:
-            raise InputError(f"{self.flag} takes {self.declared.n_values} values, not {len(values)}")
+            raise InputError(
+                f"{self.flag} takes {self.declared.n_values} values, not {len(values)}"
+            )
         return values
 
     def _expanded(self, value: Any) -> list[str]:

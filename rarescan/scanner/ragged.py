@@ -1,5 +1,8 @@
 """Lists of lists, held as one flat array and the offsets at which each list starts."""
 
+from collections.abc import Sequence
+from typing import TypeVar, cast
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -23,3 +26,12 @@ def expand_ranges(
 def owners_of(starts: NDArray[np.int64]) -> NDArray[np.int64]:
     """For each flat element, the index of its list."""
     return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+
+
+Items = TypeVar("Items", bound=Sequence)
+
+
+def batches_of(items: Items, size: int) -> list[Items]:
+    """Consecutive slices. The last may be shorter, and none has fewer than one item."""
+    size = max(1, size)
+    return [cast(Items, items[first : first + size]) for first in range(0, len(items), size)]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rarescan import InputError
-from rarescan.io.loco import NoPredictionsError, read_loco
+from rarescan.io.phenotypes.loco import NoPredictionsError, read_loco
 
 LOCO = "FID_IID 0_b f_1_a s_2_s_2 0_gone \n1 0.5 -1 2 9 \n23 NA 3 4 9 \n"
 

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rarescan import InputError
-from rarescan.io.match_counts import MatchCounts, check_matches
-from rarescan.io.matching import VariantIndex
 from rarescan.io.sets import parse_variant_list
+from rarescan.io.sets.match_counts import MatchCounts, check_matches
+from rarescan.io.sets.matching import VariantIndex
 
 LABELS = pd.DataFrame(
     [

@@ -4,8 +4,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from rarescan import InputError
-from rarescan.io.missing_codes import codes_beside_binary, far_codes
 from rarescan.io.phenotypes import read_phenotypes
+from rarescan.io.phenotypes.missing_codes import codes_beside_binary, far_codes
 
 N = 300
 IDS = [f"s{number}" for number in range(N)]

@@ -1,8 +1,8 @@
 import pyarrow as pa
 import pytest
 
-from rarescan.io.output import write_tsv
-from rarescan.io.storage import written_whole
+from rarescan.io.storage.files import written_whole
+from rarescan.io.tables.writer import write_tsv
 
 
 def test_text_stays_text_in_a_spreadsheet(tmp_path):

@@ -5,7 +5,7 @@ from numpy.testing import assert_array_equal
 
 from rarescan import InputError
 from rarescan.io.phenotypes import read_phenotypes
-from rarescan.io.samples import read_sample_list
+from rarescan.io.phenotypes.samples import read_sample_list
 
 IDS = ["a", "b", "c", "d", "e"]
 NAN = np.nan

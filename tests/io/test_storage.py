@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from rarescan import InputError
-from rarescan.io.storage import lies_in, locate, remove, written_whole
+from rarescan.io.storage.files import lies_in, locate, remove, written_whole
 
 
 @pytest.mark.parametrize(

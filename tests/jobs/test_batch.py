@@ -11,8 +11,9 @@ from click.testing import CliRunner
 import rarescan
 from rarescan import InputError
 from rarescan.cli import main
-from rarescan.io.archive import write_archive
-from rarescan.io.runs import RunFolder, results
+from rarescan.io.runs import results
+from rarescan.io.runs.folder import RunFolder
+from rarescan.io.storage.archive import write_archive
 from rarescan.jobs.batch import INDEX_VARIABLES
 from rarescan.jobs.scan import partitions, reduce, saved_plan, steps
 from rarescan.jobs.scan.saved_plan import SavedPlan

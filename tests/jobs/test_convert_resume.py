@@ -2,8 +2,8 @@ import pytest
 
 import rarescan
 from rarescan import InputError
-from rarescan.io import stream
 from rarescan.io.genotypes import Genotypes, plan
+from rarescan.io.storage import stream
 from rarescan.jobs import convert as job
 
 

@@ -13,8 +13,8 @@ import pytest
 
 import rarescan
 from rarescan import InputError
-from rarescan.io import urls
-from rarescan.io.storage import (
+from rarescan.io.storage import urls
+from rarescan.io.storage.files import (
     copy_file,
     locate,
     names_in,

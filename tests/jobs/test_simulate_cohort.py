@@ -6,9 +6,9 @@ import pytest
 from cyvcf2 import VCF
 
 from rarescan.jobs.execution import Executor
-from rarescan.jobs.simulate_cohort import write_cohort
 from rarescan.options.simulation import CohortDesign
-from rarescan.scanner.simulation import population
+from rarescan.studies.simulate_cohort import write_cohort
+from rarescan.studies.simulation import population
 
 DESIGN = CohortDesign(
     people=150, megabases=0.25, chromosomes=2, multiallelic=True, genes_per_megabase=60

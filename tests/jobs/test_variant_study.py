@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import rarescan
-from rarescan.scanner.pinpoint.comparison import Outcome
-from rarescan.scanner.pinpoint.wecare import Scenario
+from rarescan.studies.designs.comparison import Outcome
+from rarescan.studies.designs.wecare import Scenario
 
 CONFIG = {
     "design": "variants",

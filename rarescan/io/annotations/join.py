@@ -20,8 +20,8 @@ from rarescan.io.annotations.values import (
     read_labels,
     read_numbers,
 )
-from rarescan.io.match_counts import MatchCounts, check_matches, other_build
-from rarescan.io.matching import VariantIndex
+from rarescan.io.sets.match_counts import MatchCounts, check_matches, other_build
+from rarescan.io.sets.matching import VariantIndex
 from rarescan.io.tables import Table
 from rarescan.io.tables.table import unknown_column
 from rarescan.scanner.annotation.table import (

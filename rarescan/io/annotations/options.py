@@ -15,7 +15,7 @@ from rarescan.io.annotations.option_files import (
     read_weight_map,
 )
 from rarescan.io.annotations.sites import Sites
-from rarescan.io.storage import names_a_file
+from rarescan.io.storage.files import names_a_file
 from rarescan.io.tables.table import NUMBER
 from rarescan.scanner.annotation import masks, strata, weights
 from rarescan.scanner.annotation.filters import combine, has_label, is_filter, parse_filter

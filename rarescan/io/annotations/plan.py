@@ -23,7 +23,7 @@ from rarescan.io.annotations.sites import LabelledGenotypes, Sites
 from rarescan.io.annotations.source import SetFileSource, Source
 from rarescan.io.annotations.vcf import VcfSource, is_vcf
 from rarescan.io.sets import SetDefinitions
-from rarescan.io.storage import locate
+from rarescan.io.storage.files import locate
 from rarescan.io.tables import TableSource
 from rarescan.scanner.annotation.descriptions import describe
 from rarescan.scanner.annotation.genes import AnnotatedGenes, annotated_genes

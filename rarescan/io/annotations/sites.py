@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rarescan.io.annotations.vep_alleles import minimal
-from rarescan.io.matching import sort_ids, trimmed
-from rarescan.io.variant_names import rows_by_chromosome
+from rarescan.io.sets.matching import sort_ids, trimmed
+from rarescan.io.sets.variant_names import rows_by_chromosome
 from rarescan.scanner.genome import Region, chromosome_key
 from rarescan.scanner.sorting import SortedKeys
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rarescan.errors import InputError
-from rarescan.io.storage import Place, locate, stamp_of
-from rarescan.io.stream import BGZF_END, Stream
+from rarescan.io.storage.files import Place, locate, stamp_of
+from rarescan.io.storage.stream import BGZF_END, Stream
 from rarescan.io.tables.text import BLOCK_BYTES, whole_lines
 from rarescan.scanner.sorting import distinct
 

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from rarescan.io.annotations.consequences import Derived
 from rarescan.io.annotations.sites import Sites
 from rarescan.io.annotations.source import Chunk, Source
+from rarescan.io.sets.variant_names import parse_names
 from rarescan.io.tables import MISSING, Table, TableFile
 from rarescan.io.tables.header import first_lines, split_line
 from rarescan.io.tables.table import fold
-from rarescan.io.variant_names import parse_names
 
 CHROM_COLUMNS = ("chrom", "chr", "chromosome", "contig")
 ID_COLUMNS = ("variant", "variant_id", "varid", "id", "snp", "rsid", "marker", "markerid")

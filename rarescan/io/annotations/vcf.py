@@ -18,7 +18,7 @@ from rarescan.io.annotations.sites import Sites
 from rarescan.io.annotations.source import Chunk, Source
 from rarescan.io.annotations.tabix import read_index
 from rarescan.io.annotations.vep_alleles import AMBIGUOUS, assign_alts
-from rarescan.io.storage import Place, as_file, local_file
+from rarescan.io.storage.files import Place, as_file, local_file
 from rarescan.io.tables import Table, TableFile
 from rarescan.io.tables.arrays import unnest
 from rarescan.io.tables.header import first_lines

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from rarescan.io.annotations.consequences import Derived
 from rarescan.io.annotations.sites import Sites, padded_alleles
 from rarescan.io.annotations.tabular import TabularSource
-from rarescan.io.matching import trimmed
+from rarescan.io.sets.matching import trimmed
 from rarescan.io.tables import MISSING, Table
 from rarescan.io.tables.arrays import as_strings
 from rarescan.io.tables.text import read_blocks

@@ -20,7 +20,7 @@ from rarescan.io.genotypes.layout import ARRAYS, INDEX
 from rarescan.io.genotypes.plan import StorePlan
 from rarescan.io.genotypes.records import Records
 from rarescan.io.genotypes.sources.source import Source
-from rarescan.io.storage import Location, stamps_under, write_whole
+from rarescan.io.storage.files import Location, stamps_under, write_whole
 from rarescan.scanner.genome import contig_key
 from rarescan.scanner.jit import kernel
 from rarescan.scanner.ragged import starts_of

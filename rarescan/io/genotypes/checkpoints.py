@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from rarescan.build import build_id
-from rarescan.io.archive import read_value, write_value
-from rarescan.io.fingerprints import digest
-from rarescan.io.storage import Location, names_in, write_whole
+from rarescan.io.storage.archive import read_value, write_value
+from rarescan.io.storage.files import Location, names_in, write_whole
+from rarescan.io.storage.fingerprints import digest
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

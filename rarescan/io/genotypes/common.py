@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from rarescan.io.genotypes import tiers
 from rarescan.io.genotypes.block import Selection
 from rarescan.io.genotypes.reader import Genotypes
-from rarescan.io.simd import count_bits
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.jit import kernel
+from rarescan.scanner.numerics.simd import count_bits
 from rarescan.scanner.variants import VariantFilter
 
 _SCORE_BITS = 6

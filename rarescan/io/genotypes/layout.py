@@ -7,7 +7,7 @@ from typing import Any
 
 from rarescan.errors import InputError
 from rarescan.io.genotypes.packing import damaged
-from rarescan.io.storage import (
+from rarescan.io.storage.files import (
     DRAFT_SUFFIX,
     Location,
     Place,

@@ -10,7 +10,7 @@ from numcodecs import Blosc
 from numpy.typing import NDArray
 
 from rarescan.errors import DamagedError
-from rarescan.io.storage import Location, write_whole
+from rarescan.io.storage.files import Location, write_whole
 
 _CODEC = Blosc("lz4", 5, Blosc.SHUFFLE)
 _ALIGNMENT = 8

@@ -11,7 +11,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rarescan.errors import InputError
-from rarescan.io.fingerprints import digest
 from rarescan.io.genotypes import layout, ploidy
 from rarescan.io.genotypes.block import REASONS, Cohort, Selection, Survey
 from rarescan.io.genotypes.block_table import Store, merge_blocks, part_of_block
@@ -19,8 +18,9 @@ from rarescan.io.genotypes.males import as_haploid
 from rarescan.io.genotypes.packing import read_checked, read_object
 from rarescan.io.genotypes.samples import positions_in_first
 from rarescan.io.genotypes.tiers import bits_of
-from rarescan.io.storage import Location, Place, locate
-from rarescan.io.values import table_from_array
+from rarescan.io.storage.files import Location, Place, locate
+from rarescan.io.storage.fingerprints import digest
+from rarescan.io.storage.values import table_from_array
 from rarescan.scanner.genome import PARTS_OF_X, chromosome_key, contig_key
 from rarescan.scanner.ragged import starts_of
 from rarescan.scanner.variants import CarrierLists, VariantFilter, Variants

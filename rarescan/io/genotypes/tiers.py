@@ -9,8 +9,8 @@ Each variant also names a row of `haploid`, which has a bit for each person with
 import numpy as np
 from numpy.typing import NDArray
 
-from rarescan.io.simd import count_bits, lowest_bit
 from rarescan.scanner.jit import inner_kernel, kernel
+from rarescan.scanner.numerics.simd import count_bits, lowest_bit
 from rarescan.scanner.variants import CarrierLists
 
 MISSING = 0xFFFF

@@ -8,9 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from rarescan.errors import DamagedError, InputError
-from rarescan.io.fingerprints import checksum, digest
 from rarescan.io.runs.pieces import Pieces
-from rarescan.io.storage import (
+from rarescan.io.storage.files import (
     DRAFT_SUFFIX,
     Location,
     Run,
@@ -23,6 +22,7 @@ from rarescan.io.storage import (
     stamps_under,
     write_whole,
 )
+from rarescan.io.storage.fingerprints import checksum, digest
 
 FORMAT_VERSION = 1
 

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 
-from rarescan.io.storage import Location, names_in, remove, write_whole
+from rarescan.io.storage.files import Location, names_in, remove, write_whole
 
 _LIST, _DONE, _FAILED = "partitions.json", "pieces", "failures"
 

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from zarr.codecs import BloscCodec
 from zarr.storage import WrapperStore
 
-from rarescan.io.output import write_tsv
 from rarescan.io.runs.folder import FORMAT_VERSION, RunFolder
-from rarescan.io.storage import Location, zarr_store
+from rarescan.io.storage.files import Location, zarr_store
+from rarescan.io.tables.writer import write_tsv
 
 if TYPE_CHECKING:
     import xarray

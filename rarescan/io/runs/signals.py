@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import pyarrow as pa
 import zarr
 
-from rarescan.io.output import write_tsv
 from rarescan.io.runs.folder import RunFolder
 from rarescan.io.runs.results import write_coordinate
+from rarescan.io.tables.writer import write_tsv
 
 _TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
 

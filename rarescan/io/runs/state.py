@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
-from rarescan.io.archive import Archive, open_archive, read_archive, write_archive
-from rarescan.io.storage import Location
-from rarescan.io.values import table_from_array, table_to_array
+from rarescan.io.storage.archive import Archive, open_archive, read_archive, write_archive
+from rarescan.io.storage.files import Location
+from rarescan.io.storage.values import table_from_array, table_to_array
 from rarescan.scanner.annotation.table import RowFinder
 from rarescan.scanner.annotation.weights import Weighting
 from rarescan.scanner.array_types import Floats

@@ -1,8 +1,8 @@
 """Genes and variant sets, in the layouts that other tools use, recognised from their content."""
 
-from rarescan.io.match_counts import MatchCounts
 from rarescan.io.sets.definitions import SetDefinitions
 from rarescan.io.sets.lists import parse_variant_list, read_variant_list
+from rarescan.io.sets.match_counts import MatchCounts
 from rarescan.io.sets.read import read_genes, read_sets
 
 __all__ = [

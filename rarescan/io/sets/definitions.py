@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rarescan.errors import InputError
-from rarescan.io.match_counts import MatchCounts, check_build, check_matches
-from rarescan.io.matching import Hits, Labels, Matches, VariantIndex, hash_strings
+from rarescan.io.sets.match_counts import MatchCounts, check_build, check_matches
+from rarescan.io.sets.matching import Hits, Labels, Matches, VariantIndex, hash_strings
+from rarescan.io.sets.variant_names import parse_names
 from rarescan.io.sets.words import SPREADSHEET_ERROR
 from rarescan.io.tables.arrays import as_strings
-from rarescan.io.variant_names import parse_names
 
 _NO_NUMBERS = np.array([], np.int64)
 

@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 
 from rarescan.errors import InputError
 from rarescan.io.sets.layout import SetFile, strand_column
+from rarescan.io.sets.variant_names import chromosome_keys
 from rarescan.io.sets.words import Words
 from rarescan.io.tables import Table
 from rarescan.io.tables.arrays import first_true
 from rarescan.io.tables.table import MISSING, Columns
 from rarescan.io.tables.text import Lines
-from rarescan.io.variant_names import chromosome_keys
 from rarescan.scanner.genome import chromosome_order
 
 _CHROMOSOME_END = str(2**31 - 1)

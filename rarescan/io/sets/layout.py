@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from enum import Enum
 
 from rarescan.errors import InputError
+from rarescan.io.sets.variant_names import VARIANT_LIKE
 from rarescan.io.sets.words import content_lines
-from rarescan.io.storage import Place
+from rarescan.io.storage.files import Place
 from rarescan.io.tables.table import NUMBER, fold
 from rarescan.io.tables.text import Lines
-from rarescan.io.variant_names import VARIANT_LIKE
 
 _LINES_SAMPLED = 60
 _WORDS_SAMPLED = 12

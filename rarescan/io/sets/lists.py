@@ -13,14 +13,14 @@ import pyarrow.compute as pc
 from rarescan.errors import InputError
 from rarescan.io.sets.definitions import SetDefinitions, from_variants
 from rarescan.io.sets.layout import is_id, row_shape, sample_rows
+from rarescan.io.sets.variant_names import VARIANT_LIKE, chromosome_keys
 from rarescan.io.sets.words import Words, content_lines
-from rarescan.io.storage import Place, names_a_file
+from rarescan.io.storage.files import Place, names_a_file
 from rarescan.io.tables import Table, TableFile, open_table
 from rarescan.io.tables.arrays import as_strings, unnest
 from rarescan.io.tables.header import split_line
 from rarescan.io.tables.table import MISSING, NUMBER, fold
 from rarescan.io.tables.text import read_lines
-from rarescan.io.variant_names import VARIANT_LIKE, chromosome_keys
 
 ListSource: TypeAlias = Place | pd.DataFrame | Collection[str]
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rarescan.errors import InputError
-from rarescan.io.storage import Place
+from rarescan.io.storage.files import Place
 from rarescan.io.tables import Table
 from rarescan.io.tables.arrays import first_true
 from rarescan.io.tables.table import Columns

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from rarescan.errors import InputError
-from rarescan.io.storage import Place
+from rarescan.io.storage.files import Place
 from rarescan.io.tables.table import NUMBER, SURE_DECIMAL_COMMA, Columns, fold
 from rarescan.io.tables.text import check_is_text, read_text
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from rarescan.errors import InputError
-from rarescan.io.storage import Place
+from rarescan.io.storage.files import Place
 from rarescan.io.tables.header import SEPARATORS, find_header
 from rarescan.io.tables.table import Columns, Table
 from rarescan.io.tables.text import read_text

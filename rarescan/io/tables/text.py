@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rarescan.errors import InputError
-from rarescan.io.storage import Place, locate
+from rarescan.io.storage.files import Place, locate
 from rarescan.io.tables.workbook import WORKBOOK_STARTS, workbook_as_text
 
 BLOCK_BYTES = 1 << 22
@@ -77,7 +77,7 @@ def _chunks(path: Place, size: int) -> Iterator[bytes]:
         if start.startswith(WORKBOOK_STARTS):
             yield from workbook_as_text(path, file)
         elif start.startswith(b"\x1f\x8b"):
-            from rarescan.io.stream import Stream  # slow to import
+            from rarescan.io.storage.stream import Stream  # slow to import
 
             yield from (chunk for _, chunk in Stream.open(str(path)).chunks())
         else:

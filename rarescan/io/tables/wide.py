@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rarescan.io.simd import bytes_equal, count_bits, lowest_bit
 from rarescan.scanner.jit import kernel
+from rarescan.scanner.numerics.simd import bytes_equal, count_bits, lowest_bit
 
 _NEWLINE = ord("\n")
 _STRIDE = 64

@@ -8,7 +8,7 @@ from typing import IO
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from rarescan.errors import InputError
-from rarescan.io.storage import Place
+from rarescan.io.storage.files import Place
 
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx, .xlsb and .ods; then .xls
 

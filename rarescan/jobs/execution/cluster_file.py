@@ -18,8 +18,8 @@ from distributed import Security
 from distributed.utils import get_ip_interface
 
 from rarescan.errors import InputError
-from rarescan.io.config import Config
-from rarescan.io.storage import Place, locate
+from rarescan.io.storage.config import Config
+from rarescan.io.storage.files import Place, locate
 from rarescan.options.base import File, Options, Texts, option
 
 KINDS = ("slurm", "pbs", "sge", "lsf")

@@ -24,7 +24,7 @@ import dask.config
 from distributed import Client, Scheduler, SchedulerPlugin, Security, SpecCluster
 
 from rarescan.errors import InputError
-from rarescan.io.storage import Place
+from rarescan.io.storage.files import Place
 from rarescan.jobs.execution.cluster_file import ClusterFile
 from rarescan.jobs.execution.connection import Tls, connect, quiet_dask, read_tls
 from rarescan.jobs.execution.executor import HOW_TO_RESUME, ClusterError

@@ -10,9 +10,9 @@ import pandas as pd
 
 from rarescan.errors import InputError
 from rarescan.io.annotations import plan_annotations
-from rarescan.io.choices import position_of
 from rarescan.io.genotypes import Genotypes
 from rarescan.io.sets import SetDefinitions
+from rarescan.io.tables.choices import position_of
 from rarescan.jobs.execution import Executor
 from rarescan.jobs.scan.cohort import Cohort
 from rarescan.options.pinpoint import PinpointSettings

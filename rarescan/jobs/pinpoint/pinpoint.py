@@ -13,9 +13,8 @@ from threadpoolctl import threadpool_limits
 
 from rarescan import __version__
 from rarescan.errors import InputError
-from rarescan.io.fingerprints import digest
 from rarescan.io.phenotypes import Phenotypes
-from rarescan.io.runs import RunFolder
+from rarescan.io.runs.folder import RunFolder
 from rarescan.io.runs.results import (
     Labelled,
     ResultLayout,
@@ -24,7 +23,8 @@ from rarescan.io.runs.results import (
     write_results,
 )
 from rarescan.io.sets import parse_variant_list
-from rarescan.io.storage import Place
+from rarescan.io.storage.files import Place
+from rarescan.io.storage.fingerprints import digest
 from rarescan.jobs.execution import Executor, open_executor
 from rarescan.jobs.pinpoint.members import Members, find_members
 from rarescan.jobs.pinpoint.models import Fitted, Fitting

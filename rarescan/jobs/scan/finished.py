@@ -6,11 +6,11 @@ from functools import cached_property
 from typing import Any
 
 from rarescan.errors import InputError
-from rarescan.io.fingerprints import digest, file_fingerprint
 from rarescan.io.genotypes import Genotypes
-from rarescan.io.runs import RunFolder
+from rarescan.io.runs.folder import RunFolder
 from rarescan.io.runs.state import Analysis, SavedSets
-from rarescan.io.storage import Location, Place, Run, locate
+from rarescan.io.storage.files import Location, Place, Run, locate
+from rarescan.io.storage.fingerprints import digest, file_fingerprint
 from rarescan.jobs.scan.cohort import Cohort
 from rarescan.jobs.scan.inputs import variant_filter_of
 from rarescan.jobs.scan.null_models import NullModels

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rarescan.errors import InputError
 from rarescan.io.phenotypes import Phenotypes, read_phenotypes
 from rarescan.io.sets import SetDefinitions, read_genes, read_sets
-from rarescan.io.storage import locate
+from rarescan.io.storage.files import locate
 from rarescan.options.base import Options
 from rarescan.options.scan import (
     DEFAULT_WINDOWS,

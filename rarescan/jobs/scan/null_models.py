@@ -14,7 +14,7 @@ from rarescan.errors import InputError
 from rarescan.io.phenotypes import Phenotypes, Trait
 from rarescan.io.runs.state import Analysis
 from rarescan.io.sets import SetDefinitions
-from rarescan.io.storage import Location
+from rarescan.io.storage.files import Location
 from rarescan.jobs.execution import Executor
 from rarescan.jobs.scan.cohort import Cohort
 from rarescan.scanner.array_types import Floats

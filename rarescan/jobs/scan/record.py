@@ -8,10 +8,10 @@ from importlib import import_module
 from typing import Any
 
 import rarescan
-from rarescan.io.fingerprints import file_fingerprint
 from rarescan.io.phenotypes import Phenotypes
-from rarescan.io.runs import RunFolder
-from rarescan.io.storage import names_a_file
+from rarescan.io.runs.folder import RunFolder
+from rarescan.io.storage.files import names_a_file
+from rarescan.io.storage.fingerprints import file_fingerprint
 from rarescan.jobs.scan.cohort import Cohort
 from rarescan.jobs.scan.null_models import NullModels
 from rarescan.options.base import Options

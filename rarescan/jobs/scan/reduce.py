@@ -13,9 +13,9 @@ import zarr
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from rarescan.io.archive import Archive
-from rarescan.io.runs import RunFolder
+from rarescan.io.runs.folder import RunFolder
 from rarescan.io.runs.results import Labelled, ResultLayout, TraitResults, Values, write_results
+from rarescan.io.storage.archive import Archive
 from rarescan.jobs.scan.planned_sets import PlannedSets
 from rarescan.jobs.scan.reuse import Reuse
 from rarescan.jobs.scan.saved_plan import SavedPlan
@@ -31,7 +31,7 @@ from rarescan.scanner.association.catalogue import (
     result_fields,
 )
 from rarescan.scanner.fdr import estimate_fdr
-from rarescan.scanner.slicing import batches_of
+from rarescan.scanner.ragged import batches_of
 
 TOP_ROWS = 10
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from rarescan import __version__
 from rarescan.errors import InputError
-from rarescan.io.fingerprints import digest
 from rarescan.io.genotypes import Genotypes
-from rarescan.io.loco import NoPredictionsError, Predictions, read_loco
 from rarescan.io.phenotypes import Phenotypes
-from rarescan.io.runs import RunFolder
+from rarescan.io.phenotypes.loco import NoPredictionsError, Predictions, read_loco
+from rarescan.io.runs.folder import RunFolder
 from rarescan.io.sets import SetDefinitions, parse_variant_list
-from rarescan.io.storage import Location, Place, unless_left_empty
+from rarescan.io.storage.files import Location, Place, unless_left_empty
+from rarescan.io.storage.fingerprints import digest
 from rarescan.jobs.execution import Executor
 from rarescan.jobs.scan.cohort import Cohort
 from rarescan.jobs.scan.inputs import (

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from rarescan.errors import InputError
-from rarescan.io.fingerprints import digest
-from rarescan.io.runs import RunFolder
+from rarescan.io.runs.folder import RunFolder
 from rarescan.io.runs.results import read_trait
+from rarescan.io.storage.fingerprints import digest
 from rarescan.scanner.array_types import Floats, Indexes
 
 

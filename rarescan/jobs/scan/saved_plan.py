@@ -10,17 +10,23 @@ from typing import Any, TypeVar
 
 from rarescan.build import build_id
 from rarescan.errors import DamagedError, InputError
-from rarescan.io.archive import Archive, open_archive, read_value, write_archive, write_value
 from rarescan.io.genotypes.layout import read_manifest
-from rarescan.io.runs import RunFolder
+from rarescan.io.runs.folder import RunFolder
 from rarescan.io.runs.pieces import PartitionList, Pieces
-from rarescan.io.storage import Location, locate
-from rarescan.io.urls import Url
-from rarescan.io.values import value_to_array
+from rarescan.io.storage.archive import (
+    Archive,
+    open_archive,
+    read_value,
+    write_archive,
+    write_value,
+)
+from rarescan.io.storage.files import Location, locate
+from rarescan.io.storage.urls import Url
+from rarescan.io.storage.values import value_to_array
 from rarescan.jobs.execution import Executor
 from rarescan.jobs.scan.partitions import Partition
 from rarescan.jobs.scan.tasks import TaskPlan, piece_of
-from rarescan.scanner.slicing import batches_of
+from rarescan.scanner.ragged import batches_of
 
 Result = TypeVar("Result")
 

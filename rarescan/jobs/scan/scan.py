@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from rarescan.io.runs import RunFolder
-from rarescan.io.storage import Place
+from rarescan.io.runs.folder import RunFolder
+from rarescan.io.storage.files import Place
 from rarescan.jobs.execution import open_executor
 from rarescan.jobs.report import report_if_missing
 from rarescan.jobs.scan.dry_run import Estimate, estimate

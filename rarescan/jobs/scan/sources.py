@@ -8,8 +8,8 @@ from typing import Any
 
 from rarescan.errors import DamagedError, InputError
 from rarescan.io.genotypes import Genotypes, is_store, layout
-from rarescan.io.runs import RunFolder
-from rarescan.io.storage import Location, lies_in, locate, remove, unless_left_empty
+from rarescan.io.runs.folder import RunFolder
+from rarescan.io.storage.files import Location, lies_in, locate, remove, unless_left_empty
 from rarescan.jobs.execution import Executor
 from rarescan.options.base import as_items
 from rarescan.options.scan import ConversionOptions

@@ -8,12 +8,12 @@ import numpy as np
 
 import rarescan
 from rarescan.build import build_id
-from rarescan.io.archive import read_value, write_value
-from rarescan.io.runs import RunFolder, open_results
+from rarescan.io.runs.folder import RunFolder
 from rarescan.io.runs.pieces import PartitionList, Pieces
-from rarescan.io.runs.results import create_results
+from rarescan.io.runs.results import create_results, open_results
 from rarescan.io.runs.state import SavedSets, write_weightings
-from rarescan.io.storage import Location, remove
+from rarescan.io.storage.archive import read_value, write_value
+from rarescan.io.storage.files import Location, remove
 from rarescan.jobs.execution import Executor
 from rarescan.jobs.scan.null_models import NullModels
 from rarescan.jobs.scan.partitions import Workload

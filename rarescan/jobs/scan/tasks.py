@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from rarescan.io.annotations import AnnotationPlan
 from rarescan.io.runs.state import Analysis
-from rarescan.io.storage import Location
-from rarescan.io.values import value_to_array
+from rarescan.io.storage.files import Location
+from rarescan.io.storage.values import value_to_array
 from rarescan.jobs.scan.cohort import Cohort
 from rarescan.jobs.scan.partitions import Extent, Partition
 from rarescan.jobs.scan.weighing import weigh

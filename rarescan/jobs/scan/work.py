@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from rarescan.errors import InputError
 from rarescan.io.annotations import AnnotationPlan, plan_annotations
-from rarescan.io.fingerprints import digest
 from rarescan.io.runs.state import Analysis
 from rarescan.io.sets import SetDefinitions
+from rarescan.io.storage.fingerprints import digest
 from rarescan.jobs.execution import Executor
 from rarescan.jobs.scan.cohort import Cohort
 from rarescan.jobs.scan.inputs import association_of, windows_of

@@ -7,16 +7,16 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rarescan.io.archive import open_archive, write_archive
 from rarescan.io.runs.pieces import Pieces
 from rarescan.io.runs.state import Analysis
-from rarescan.io.storage import Location
-from rarescan.io.values import value_to_array
+from rarescan.io.storage.archive import open_archive, write_archive
+from rarescan.io.storage.files import Location
+from rarescan.io.storage.values import value_to_array
 from rarescan.jobs.execution import Executor
 from rarescan.scanner.association.null_model import Projection
+from rarescan.scanner.ragged import batches_of
 from rarescan.scanner.signals.fit import TraitModel
 from rarescan.scanner.signals.screening import Screen
-from rarescan.scanner.slicing import batches_of
 
 _TRAITS_PER_FILE = 16
 

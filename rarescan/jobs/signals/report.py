@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import zarr
 
-from rarescan.io.runs import RunFolder
+from rarescan.io.runs.folder import RunFolder
 from rarescan.io.runs.signals import SIGNALS, SIGNIFICANT_SETS, write_signals
 from rarescan.jobs.execution import Executor
 from rarescan.jobs.scan.saved_plan import SavedPlan

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
-from rarescan.io.figures.scales import Stretches, scale_heights, spread, thinned
-from rarescan.io.figures.style import Figure, plain
+from rarescan.reports.figures.scales import Stretches, scale_heights, spread, thinned
+from rarescan.reports.figures.style import Figure, plain
 
 
 @pytest.mark.parametrize("top", [8, 5000])

@@ -1,8 +1,8 @@
 import pytest
 
-from rarescan.io import stream
 from rarescan.io.genotypes import plan
 from rarescan.io.genotypes.sources import bcf, plink, source, vcf, vcz
+from rarescan.io.storage import stream
 
 
 @pytest.fixture

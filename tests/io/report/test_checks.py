@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.stats import chi2
 
-from rarescan.io.numerals import number, p_of_height
-from rarescan.io.report.checks import find_faults, is_miscalibrated
+from rarescan.reports.numerals import number, p_of_height
+from rarescan.reports.pages.checks import find_faults, is_miscalibrated
 
 ANNOTATIONS = {"file": "a/b.tsv", "matched": 50, "ref_mismatches": 0, "match_rate": 0.01}
 

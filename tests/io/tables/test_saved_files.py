@@ -4,7 +4,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from rarescan.io.samples import read_sample_list
+from rarescan.io.phenotypes.samples import read_sample_list
 from rarescan.io.tables import read_table
 from rarescan.io.tables.text import read_text
 

@@ -5,7 +5,7 @@ from click.testing import CliRunner
 
 import rarescan
 from rarescan.cli import main
-from rarescan.jobs import linkage
+from rarescan.studies.truth import links as linkage
 
 LABELS = {"H1": None, "H1-Corr0.90": 0.9, "H1-Corr0.75": 0.75, "H1-Corr0.30": 0.3}
 

@@ -7,9 +7,9 @@ from click.testing import CliRunner
 
 import rarescan
 from rarescan.cli import main
-from rarescan.io.figures import window_study
 from rarescan.jobs.execution import Executor
-from rarescan.jobs.study import windows
+from rarescan.reports.figures import window_study
+from rarescan.studies.designs import windows
 
 
 @pytest.fixture

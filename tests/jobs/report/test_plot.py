@@ -13,8 +13,9 @@ from PIL import Image
 
 import rarescan
 from rarescan import plot
-from rarescan.io.figures.style import signal_colour
-from rarescan.io.runs import RunFolder, open_results
+from rarescan.io.runs.folder import RunFolder
+from rarescan.io.runs.results import open_results
+from rarescan.reports.figures.style import signal_colour
 
 FIGURES = plot.manhattan, plot.qq, plot.histogram, plot.locus
 

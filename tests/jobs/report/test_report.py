@@ -8,8 +8,8 @@ from click.testing import CliRunner
 
 import rarescan
 from rarescan.cli import main
-from rarescan.io.figures.style import Figure
 from rarescan.jobs.demo import DATA
+from rarescan.reports.figures.style import Figure
 
 
 def tsv(path):

@@ -6,7 +6,8 @@ import pytest
 
 import rarescan
 from rarescan import InputError
-from rarescan.io.runs import RunFolder, open_results
+from rarescan.io.runs.folder import RunFolder
+from rarescan.io.runs.results import open_results
 from rarescan.jobs.scan import saved_plan
 from rarescan.jobs.scan.record import scrubbed
 from rarescan.jobs.scan.request import Request

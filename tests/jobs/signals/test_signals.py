@@ -10,8 +10,8 @@ import rarescan
 from rarescan.cli import main
 from rarescan.io.genotypes import Genotypes
 from rarescan.io.genotypes.common import CommonVariants
-from rarescan.jobs.simulate_traits import simulate_traits
 from rarescan.scanner.variants import VariantFilter
+from rarescan.studies.simulate_traits import simulate_traits
 
 TWO = {frozenset({"rs100"}), frozenset({"rs300", "rs1200"})}
 

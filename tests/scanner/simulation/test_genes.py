@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rarescan.options.simulation import CohortDesign
-from rarescan.scanner.simulation.genes import annotate, simulate_genes
-from rarescan.scanner.simulation.sites import Sites
+from rarescan.studies.simulation.genes import annotate, simulate_genes
+from rarescan.studies.simulation.sites import Sites
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)

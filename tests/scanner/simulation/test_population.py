@@ -3,7 +3,7 @@ import pytest
 
 from rarescan import InputError
 from rarescan.options.simulation import CohortDesign
-from rarescan.scanner.simulation import population
+from rarescan.studies.simulation import population
 
 
 def haplotypes_by_piece(design):

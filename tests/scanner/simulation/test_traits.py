@@ -6,7 +6,8 @@ from scipy import stats
 
 from rarescan.errors import InputError
 from rarescan.options.simulation import TraitDesign
-from rarescan.scanner.simulation.traits import (
+from rarescan.scanner.variants import CarrierLists
+from rarescan.studies.simulation.traits import (
     NO_GENE,
     GeneRows,
     Pool,
@@ -14,7 +15,6 @@ from rarescan.scanner.simulation.traits import (
     choose_causal,
     trait_values,
 )
-from rarescan.scanner.variants import CarrierLists
 
 SIZE = 40_000
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from rarescan.scanner.truth import family_wise
+from rarescan.studies.truth import family_wise
 
 
 @pytest.mark.parametrize("replicates", [family_wise.fewest_replicates(0.05), 1000])

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from rarescan.scanner.ragged import starts_of
-from rarescan.scanner.truth.linkage import Targets, find_links
 from rarescan.scanner.variants import CarrierLists
+from rarescan.studies.truth.linkage import Targets, find_links
 
 
 @pytest.mark.parametrize("seed", range(20))

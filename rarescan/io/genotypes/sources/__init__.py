@@ -3,7 +3,6 @@
 from typing import Any
 
 from rarescan.errors import InputError
-from rarescan.io.fingerprints import file_fingerprint
 from rarescan.io.genotypes.layout import is_store
 from rarescan.io.genotypes.samples import check_sample_ids
 from rarescan.io.genotypes.sources.bcf import open_bcf
@@ -11,8 +10,9 @@ from rarescan.io.genotypes.sources.plink import find_fileset, open_plink
 from rarescan.io.genotypes.sources.source import Source
 from rarescan.io.genotypes.sources.vcf import open_vcf
 from rarescan.io.genotypes.sources.vcz import open_vcz
-from rarescan.io.storage import Location
-from rarescan.io.stream import Stream
+from rarescan.io.storage.files import Location
+from rarescan.io.storage.fingerprints import file_fingerprint
+from rarescan.io.storage.stream import Stream
 from rarescan.options.scan import ConversionOptions
 
 

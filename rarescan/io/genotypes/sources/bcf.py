@@ -25,7 +25,7 @@ from rarescan.io.genotypes.records import (
 )
 from rarescan.io.genotypes.sources import htslib
 from rarescan.io.genotypes.sources.source import DENSE_CALLS, Partition, Source, in_batches
-from rarescan.io.stream import Stream
+from rarescan.io.storage.stream import Stream
 from rarescan.options.scan import ConversionOptions
 
 LARGEST_RECORD = 2**30

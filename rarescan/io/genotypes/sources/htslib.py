@@ -23,7 +23,7 @@ from rarescan.io.genotypes.records import (
 )
 from rarescan.io.genotypes.sources.source import in_batches
 from rarescan.io.genotypes.species import declared_autosomes
-from rarescan.io.storage import as_file, local_file
+from rarescan.io.storage.files import as_file, local_file
 from rarescan.options.scan import ConversionOptions
 
 # htslib would print a warning for each undeclared contig. Its errors reach us as exceptions.

@@ -32,8 +32,8 @@ from rarescan.io.genotypes.sources.source import (
     in_batches,
 )
 from rarescan.io.genotypes.species import count_autosomes
-from rarescan.io.storage import Location, local_file, locate
-from rarescan.io.stream import MOST_PARTITIONS
+from rarescan.io.storage.files import Location, local_file, locate
+from rarescan.io.storage.stream import MOST_PARTITIONS
 from rarescan.options.scan import ConversionOptions
 from rarescan.scanner.genome import PARTS_OF_X, contig_key
 from rarescan.scanner.ragged import starts_of

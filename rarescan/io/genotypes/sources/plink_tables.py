@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rarescan.errors import InputError
 from rarescan.io.genotypes.species import declared_autosomes
-from rarescan.io.storage import local_file
+from rarescan.io.storage.files import local_file
 
 MALE, FEMALE = 1, 2
 

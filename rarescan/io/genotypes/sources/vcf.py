@@ -15,7 +15,7 @@ from rarescan.io.genotypes.sources import htslib
 from rarescan.io.genotypes.sources.site_lines import split_plain_sites
 from rarescan.io.genotypes.sources.source import Source, in_batches
 from rarescan.io.genotypes.sources.vcf_kernel import PADDING, read_lines
-from rarescan.io.stream import Stream
+from rarescan.io.storage.stream import Stream
 from rarescan.options.scan import ConversionOptions
 
 TEXT_BYTES = 2**20  # parsed at a time: enough to hide Python, and still in the processor's cache

@@ -32,7 +32,8 @@ from rarescan.io.genotypes.sources.vcf_values import (
     read_number,
     short_call,
 )
-from rarescan.io.simd import (
+from rarescan.scanner.jit import inner_kernel, kernel
+from rarescan.scanner.numerics.simd import (
     VECTOR_BYTES,
     bytes_differ,
     bytes_equal,
@@ -40,7 +41,6 @@ from rarescan.io.simd import (
     word_at,
     words_equal,
 )
-from rarescan.scanner.jit import inner_kernel, kernel
 
 PADDING = 2 * VECTOR_BYTES
 

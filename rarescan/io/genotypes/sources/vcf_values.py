@@ -8,13 +8,13 @@ from rarescan.io.genotypes.records import (
     NO_ALLELE,
     NO_CALL,
 )
-from rarescan.io.simd import (
+from rarescan.scanner.jit import inner_kernel
+from rarescan.scanner.numerics.simd import (
     VECTOR_BYTES,
     bytes_equal,
     lowest_bit,
     word_at,
 )
-from rarescan.scanner.jit import inner_kernel
 
 UNRECOGNISED = -1
 

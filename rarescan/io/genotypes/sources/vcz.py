@@ -31,8 +31,8 @@ from rarescan.io.genotypes.sources.source import (
     in_batches,
 )
 from rarescan.io.genotypes.species import declared_autosomes
-from rarescan.io.storage import local_file, locate, zarr_store
-from rarescan.io.urls import Url
+from rarescan.io.storage.files import local_file, locate, zarr_store
+from rarescan.io.storage.urls import Url
 from rarescan.options.scan import ConversionOptions
 from rarescan.scanner.ragged import starts_of
 

@@ -1,0 +1,190 @@
+"""Reads a column as a trait or a covariate, and stops where it could be read two ways."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from rarescan.errors import InputError
+from rarescan.io.phenotypes.missing_codes import (
+    PLINK_MISSING,
+    MissingCodes,
+    codes_beside_binary,
+    far_codes,
+)
+from rarescan.io.tables import Table
+
+MAX_CATEGORIES = 500
+
+_CELLS_SAMPLED = 10_000
+_FEW_VALUES = 25  # up to which whole numbers may well be the codes of categories
+_MALE_WORDS = {"1", "m", "male"}
+_SEX_WORDS = {*_MALE_WORDS, "2", "f", "female"}
+_UNKNOWN_SEX_WORDS = {"0", "-9", "u", "unknown"}
+_CASE_WORDS = {"case", "cases", "affected", "yes", "y", "true", "t", "positive", "disease"}
+_CONTROL_WORDS = {"control", "controls", "ctrl", "unaffected", "no", "n", "false", "f"}
+_CONTROL_WORDS |= {"negative", "healthy", "normal", "none"}
+_UNSURE_WORDS = {"unknown", "missing", "?", "-", "-1", "-3", "-9", "-99", "-999"}
+_LOOKS_NUMERIC = r"^[-+(<>\x{2212}]?[\d.,]*\d[\d.,\s\x{a0}\x{202f}]*([eE][-+]?\d+)?[-)%]?$"
+
+
+@dataclass(frozen=True)
+class Trait:
+    """One value per member of the cohort, NaN if missing. A case is 1 and a control 0."""
+
+    name: str
+    values: NDArray[np.float64]
+    binary: bool
+    case_label: str | None = None  # as the file writes it
+
+    @property
+    def counts(self) -> dict[str, int]:
+        missing = int(np.isnan(self.values).sum())
+        measured = len(self.values) - missing
+        if not self.binary:
+            return {"measured": measured, "missing": missing}
+        cases = int(np.nansum(self.values))
+        return {"cases": cases, "controls": measured - cases, "missing": missing}
+
+
+class Covariate(NamedTuple):
+    values: NDArray[np.float64]  # [row, column], NaN where missing
+    names: list[str]  # of the columns
+    reading: str  # how it was read, with no cell's content
+
+
+def code_trait(table: Table, name: str, trait_type: str | None, missing: MissingCodes) -> Trait:
+    """Read a column as `trait_type`, or with None as the type that its values show."""
+    place = f"{table.columns.source}, column {name!r}"
+    if trait_type != "quantitative" and _is_text(table, name, missing):
+        return _labelled_trait(table, name, missing)
+    values = missing.numbers(table, name)
+    if trait_type == "quantitative":
+        return Trait(name, missing.settle_minus_nine(table, name, values), binary=False)
+
+    distinct = np.unique(values[~np.isnan(values) & (values != PLINK_MISSING)])
+    codes = set(distinct[:4].tolist())
+    suspects = codes_beside_binary(distinct) or far_codes(values)
+    missing.refuse(table, name, values, suspects, "--trait-type quantitative")
+    if trait_type is None and len(codes) != 2 and not codes <= {0, 1, 2}:
+        if table.columns.require(name) in table.columns.categorical:
+            raise InputError(
+                f"{place}: a trait has two categories, not {len(distinct)}. "
+                "To test them as numbers, use --trait-type quantitative"
+            )
+        return Trait(name, missing.settle_minus_nine(table, name, values), binary=False)
+
+    if codes == {0, 1, 2} and trait_type is None:
+        raise InputError(
+            f"{place}: 0, 1 and 2 may be counts, or PLINK's missing, control and case. "
+            "Choose with --trait-type quantitative or binary"
+        )
+    if not codes <= {0, 1, 2} or codes == {0, 2}:
+        table.refuse(
+            ~np.isin(values, [0, 1, PLINK_MISSING] + [2] * (1 in codes)) & ~np.isnan(values),
+            name,
+            "does not fit a binary trait, which is 0/1, 1/2 or two labels. "
+            "Recode it, list it in --missing-codes, or use --trait-type quantitative",
+        )
+    control = 1 if 2 in codes else 0
+    status = np.where(values >= control, values - control, np.nan)
+    return Trait(name, status, True, str(control + 1))
+
+
+def code_covariate(table: Table, name: str, missing: MissingCodes, categorical: bool) -> Covariate:
+    """Read a column as one number, or as an indicator for each category but the first."""
+    if not categorical and not _is_text(table, name, missing):
+        values = missing.settle_minus_nine(table, name, missing.numbers(table, name))
+        missing.refuse(table, name, values, far_codes(values), f"--missing-codes {name}=none")
+        return Covariate(values[:, None], [name], _reading_of_numbers(values))
+    codes, labels = _categories(table, name, missing)
+    if len(labels) > min(MAX_CATEGORIES, max(10, len(table) // 2)):
+        raise InputError(
+            f"{table.columns.source}, column {name!r}: it is read as categories, and "
+            f"{len(labels)} are too many. The limit is {MAX_CATEGORIES}, or half the samples"
+        )
+    # A lone category keeps its column, so that the null model names it as redundant.
+    levels = np.arange(len(labels) > 1, len(labels))
+    dummies = np.where(codes[:, None] < 0, np.nan, codes[:, None] == levels)
+    reading = "1 category" if len(labels) == 1 else f"{len(labels)} categories"
+    return Covariate(dummies, [f"{name}={labels[level]}" for level in levels], reading)
+
+
+def code_sex(table: Table, name: str, male: str, missing: MissingCodes) -> NDArray[np.float64]:
+    """1 for a male, 0 for a female and NaN if unknown. `male` is the males' value, or ""."""
+    codes, labels = _categories(table, name, missing)
+    words = [label.casefold() for label in labels]
+    place = f"{table.columns.source}, column {name!r}"
+    advice = f"Say which value is male, as in --sex {name}=1"
+    if male:
+        if male.casefold() not in words:
+            raise InputError(f"{place}: no genotyped sample has the value {male!r} of --sex")
+        sexes = [float(word == male.casefold()) for word in words]
+    else:
+        if "0" in words and "2" not in words and not any(map(str.isalpha, words)):
+            raise InputError(f"{place}: 0 may be male, female or PLINK's unknown. {advice}")
+        for code, word in enumerate(words):
+            if word not in _SEX_WORDS | _UNKNOWN_SEX_WORDS:
+                table.refuse(codes == code, name, f"is not 1, 2, M, F, male or female. {advice}")
+        sexes = [float(word in _MALE_WORDS) if word in _SEX_WORDS else np.nan for word in words]
+    if np.isnan(sexes).all():
+        raise InputError(f"{place}: no genotyped sample has a sex")
+    return np.array([*sexes, np.nan])[codes]
+
+
+def _reading_of_numbers(values: NDArray[np.float64]) -> str:
+    if not (values[:_CELLS_SAMPLED] % 1 > 0).any():
+        distinct = pc.unique(values).to_numpy()
+        count = int((~np.isnan(distinct)).sum())
+        if 2 < count <= _FEW_VALUES and not (distinct % 1 > 0).any():
+            return f"a number with only {count} values (if they are codes, use --categorical)"
+    return "a number"
+
+
+def _is_text(table: Table, name: str, missing: MissingCodes) -> bool:
+    """Mostly words. A stray word among numbers is an error, never a category."""
+    if table.holds_numbers(name):
+        return False
+    text = table.text(name, missing=missing.cells).drop_null()
+    text = text.take(np.arange(0, len(text), 1 + len(text) // _CELLS_SAMPLED))
+    return bool(2 * pc.match_substring_regex(text, _LOOKS_NUMERIC).true_count < len(text))
+
+
+def _categories(
+    table: Table, name: str, missing: MissingCodes
+) -> tuple[NDArray[np.int64], list[str]]:
+    """Each row's category or -1, and the sorted labels. Letter case does not count, nor `.0`."""
+    encoded = table.text(name, missing=missing.cells).dictionary_encode()
+    spellings = pc.replace_substring_regex(
+        encoded.dictionary, r"^(-?\d+)[.,]0+$", r"\1"
+    ).to_pylist()
+    labels = {label.casefold(): label for label in sorted(spellings, reverse=True)}
+    absent = {cell.casefold() for cell in missing.declared}
+    order = {key: code for code, key in enumerate(sorted(labels.keys() - absent))}
+    codes = np.array([order.get(label.casefold(), -1) for label in spellings] + [-1])
+    return codes[np.asarray(encoded.indices.fill_null(-1))], [labels[key] for key in order]
+
+
+def _labelled_trait(table: Table, name: str, missing: MissingCodes) -> Trait:
+    codes, labels = _categories(table, name, missing)
+    counts = np.bincount(codes[codes >= 0])
+    words = [label.casefold() for label in labels]
+    if len(labels) > 2:
+        problem = (
+            f"is one of {len(labels)} labels, but a trait is numbers or two labels. "
+            "List those that mean missing in --missing-codes"
+        )
+        table.refuse(codes == counts.argmin(), name, problem)
+    for code, word in enumerate(words):
+        if word in _UNSURE_WORDS:
+            problem = "may be a label or a missing value. Write NA for one, or use --missing-codes"
+            table.refuse(codes == code, name, problem)
+
+    def likeness_to_case(code: int) -> tuple[int, int, int]:
+        meaning = (words[code] in _CASE_WORDS) - (words[code] in _CONTROL_WORDS)
+        return meaning, -counts[code], code
+
+    case = max(range(len(labels)), key=likeness_to_case)
+    return Trait(name, np.where(codes < 0, np.nan, codes == case), True, labels[case])

@@ -1,0 +1,235 @@
+"""What looks wrong in a run, from its record. A kind of fault is one finding for all traits."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from statistics import NormalDist
+from typing import Any
+
+from rarescan.reports.pages.cells import counted, listed, shortened, without_folders
+from rarescan.reports.pages.page import Finding, Record
+from rarescan.scanner.annotation.vocabulary import COMBINED
+
+MOST_DROPPED = 0.1
+FEWEST_CASES = 100
+FEWEST_UNEXPLAINED = 10
+LEAST_ANNOTATED = 0.2
+LEAST_LISTED_FOUND = 0.5
+MOST_INFLATION = 0.1  # beyond 1, either way
+FEWEST_TESTS = 50  # for their median to say anything
+
+# Of the inflation factor of n independent uniform p-values, times the square root of n.
+_INFLATION_ERROR = 2.33
+# Neighbouring windows share variants and carriers. On simulated cohorts, the factor varies between
+# null traits as if about this many were one test.
+_LINKED = 8
+_FALSE_ALARMS = 0.003  # of a run, for each test and weighting
+_UNASKED = ("not in the phenotype file", "missing a covariate", "failed_filter", "low_call_rate")
+_MOST_NOTES = 5
+_QUOTED = r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
+_CELL = re.compile(rf"^.*?, column {_QUOTED}: (?P<cell>{_QUOTED} )?")
+_FOLDERS = re.compile(r"(?<!\S)(?![\d'\"])\S*/")
+
+
+def find_faults(record: Record) -> list[Finding]:
+    checks = _failures, _calibration, _samples, _variants, _files, _traits, _notes
+    findings = [finding for check in checks for finding in check(record)]
+    return sorted(findings, key=lambda finding: not finding.serious)
+
+
+def is_miscalibrated(family: Record, *, of_windows: bool, traits: int) -> bool:
+    """Beyond chance, among this many traits. A combination is exact only in its tail."""
+    if family["tested"] < FEWEST_TESTS or family.get("weights") == COMBINED:
+        return False
+    independent = family["tested"] / (_LINKED if of_windows or family["test"] == "single" else 2)
+    chance = -NormalDist().inv_cdf(_FALSE_ALARMS / 2 / traits) * _INFLATION_ERROR / independent**0.5
+    return abs(math.log(max(family["inflation"], 1e-3))) > max(math.log1p(MOST_INFLATION), chance)
+
+
+def _each_trait(record: Record, describe: Callable[[Record], Any]) -> str:
+    """Lists the traits for which there is something to say. True says only the name."""
+    said = ((shortened(name), describe(trait)) for name, trait in record["traits"].items())
+    return listed(name if text is True else f"{name} ({text})" for name, text in said if text)
+
+
+def _shareable(message: str) -> str:
+    """Without the place and the contents of a cell, which is one person's, and without folders."""
+    message = _CELL.sub(lambda found: "a value " if found["cell"] else "", message)
+    return shortened(_FOLDERS.sub("", message), 400)
+
+
+def _failures(record: Record) -> Iterator[Finding]:
+    if failed := record["failed_traits"]:
+        reasons = [_shareable(reason) for reason in list(failed.values())[:_MOST_NOTES]]
+        reasons = list(dict.fromkeys(reasons))
+        headline = f"{counted(len(failed), 'trait')} could not be tested: {listed(failed)}."
+        yield Finding(headline, f"Why: {'; '.join(reasons)}. run.json has the details.")
+
+    def unconverged(trait: Record) -> str:
+        chains = trait.get("diagnostics", {"converged": True})
+        return "" if chains["converged"] else f"R-hat {chains['r_hat']:.2f}"
+
+    if traits := _each_trait(record, unconverged):
+        yield Finding(
+            f"The chains have not converged for {traits}.",
+            "Do not rely on these probabilities. Run again with more --iterations.",
+        )
+
+
+def _calibration(record: Record) -> Iterator[Finding]:
+    settings = record["settings"]
+    of_windows = not (settings.get("genes") or settings.get("sets"))
+    is_off = partial(is_miscalibrated, of_windows=of_windows, traits=len(record["traits"]))
+
+    def worst(trait: Record, sign: int) -> str:
+        # Exact tails are conservative, so a binary trait's factor is often well below 1.
+        if sign < 0 and trait["type"] == "binary":
+            return ""
+        families = filter(is_off, trait.get("families", ()))
+        family = max(families, key=lambda each: sign * each["inflation"], default=None)
+        if family is None or sign * (family["inflation"] - 1) < 0:
+            return ""
+        return f"λ = {family['inflation']:.2f} by {family['test']}"
+
+    if traits := _each_trait(record, lambda trait: worst(trait, 1)):
+        yield Finding(
+            f"P-values are inflated for {traits}.",
+            "Relatives, ancestry or batches do this: add covariates or --loco. So do many strong "
+            "signals, whose carriers also carry variants elsewhere.",
+        )
+    if traits := _each_trait(record, lambda trait: worst(trait, -1)):
+        yield Finding(
+            f"P-values are deflated for {traits}.",
+            "Skew, outliers or many tied values do this. They cost power, and can also make the "
+            "smallest p-values too small.",
+        )
+    types = {trait["type"] for trait in record["traits"].values()}
+    for kind, option, value in (
+        ("quantitative", "transform", "none"),
+        ("binary", "binary_tails", "normal"),
+    ):
+        if kind in types and settings.get(option) == value:
+            yield Finding(
+                f"The run used --{option.replace('_', '-')} {value}.",
+                "Small p-values are then too small if the trait is skewed or its cases are few.",
+                serious=False,
+            )
+
+
+def _unasked(dropped: Mapping[str, int], total: int) -> str:
+    """The losses that the user did not choose, if they are many."""
+    counts = {reason: dropped[reason] for reason in _UNASKED if dropped.get(reason)}
+    if sum(counts.values()) <= MOST_DROPPED * total:
+        return ""
+    return listed(f"{n:,} {why.replace('_', ' ')}" for why, n in counts.items())
+
+
+def _samples(record: Record) -> Iterator[Finding]:
+    samples = record["samples"]
+    if lost := _unasked(samples["dropped"], samples["genotyped"]):
+        yield Finding(
+            f"Many of the {samples['genotyped']:,} genotyped people were dropped: {lost}.",
+            "If that is a surprise, compare the files' IDs and look for gaps in the covariates.",
+        )
+    absent = samples["dropped"].get("not in the genotypes", 0)
+    if absent > MOST_DROPPED * (absent + samples["genotyped"]):
+        yield Finding(f"{absent:,} people of the phenotype file have no genotypes.", "", False)
+
+
+def _variants(record: Record) -> Iterator[Finding]:
+    variants = record["variants"]
+    dropped = variants["dropped"]
+    total = variants["kept"] + sum(dropped.get(reason, 0) for reason in _UNASKED)
+    if lost := _unasked(dropped, total):
+        yield Finding(
+            f"Many variants were dropped: {lost}, against {variants['kept']:,} kept.",
+            "See --allow-filters and --min-call-rate.",
+        )
+
+
+def _files(record: Record) -> Iterator[Finding]:
+    advice = "Check the file's genome build and how it spells variants."
+    if (matches := record.get("set_matches")) and matches["match_rate"] < LEAST_LISTED_FOUND:
+        found = f"{matches['matched']:,} of the sets' {matches['variants']:,} variants"
+        yield Finding(f"Only {found} are in the genotypes.", advice)
+    for file in record["annotations"]:
+        name, rates = without_folders(file["file"]), (file["match_rate"], file["share_of_variants"])
+        # Either may be low alone: a file can cover only genes, or every possible variant.
+        if max(rates) < LEAST_ANNOTATED and not record["settings"].get("region"):
+            detail = f"{rates[0]:.1%} of its rows match, and they cover {rates[1]:.1%} of variants."
+            yield Finding(f"Few annotations of {name} match the genotypes.", f"{detail} {advice}")
+        if file["ref_mismatches"] > MOST_DROPPED * file["matched"]:
+            rows = counted(file["ref_mismatches"], "row")
+            yield Finding(f"{rows} of {name} have another REF than the genotypes.", advice)
+        if unknown := file.get("unknown_consequences"):
+            yield Finding(f"{name} has unknown consequences: {listed(unknown)}.", "", False)
+
+
+def _traits(record: Record) -> Iterator[Finding]:
+    cohort = record["samples"]["cohort"]
+
+    def few_cases(trait: Record) -> str:
+        fewest = min(("cases", "controls"), key=lambda group: trait.get(group, math.inf))
+        return (
+            f"{trait[fewest]} {fewest}" * (trait[fewest] < FEWEST_CASES) if fewest in trait else ""
+        )
+
+    def few_people(trait: Record) -> str:
+        return f"{trait['samples']:,} of {cohort:,}" * (2 * trait["samples"] < cohort)
+
+    def separating(trait: Record) -> str:
+        return listed(trait.get("separating_covariates", ()), 3)
+
+    def untested(trait: Record) -> str:
+        best = max(trait.get("families", ()), key=lambda each: each["tested"], default=None)
+        if best is None or best["tested"] >= (lost := sum(best["untested"].values())):
+            return ""
+        return f"{lost:,} of {lost + best['tested']:,}"
+
+    def unexplained(trait: Record) -> str:
+        signals = trait.get("signals", {"significant_sets": 0, "sets_explained": 0})
+        left = signals["significant_sets"] - signals["sets_explained"]
+        is_many = left >= FEWEST_UNEXPLAINED and left > signals["sets_explained"]
+        return f"{left:,} of {signals['significant_sets']:,}" * is_many
+
+    for describe, headline, detail, serious in (
+        (
+            unexplained,
+            "No signal explains most of the significant sets for {}.",
+            "One outlying person or a cause that was not genotyped can do this.",
+            True,
+        ),
+        (few_cases, "Few cases or controls for {}.", "Only large effects can be found.", True),
+        (few_people, "Under half of the cohort was analysed for {}.", "", True),
+        (
+            separating,
+            "Covariates separate some cases from controls for {}.",
+            "Those people were left out.",
+            True,
+        ),
+        (untested, "Most sets could not be tested for {}.", "sets.tsv says why.", False),
+        (
+            lambda trait: trait.get("reshaped"),
+            "Residuals were far from normal once transformed for {}.",
+            "They were rescaled and transformed again, with ties broken at random.",
+            False,
+        ),
+    ):
+        if traits := _each_trait(record, describe):
+            yield Finding(headline.format(traits), detail, serious)
+
+
+def _notes(record: Record) -> Iterator[Finding]:
+    """What the FDR procedure, the search for signals or pinpoint's model had to say."""
+    traits_of: dict[str, dict[str, None]] = {}
+    for name, trait in record["traits"].items():
+        notes = [each["note"] for family in trait.get("families", ()) for each in family["strata"]]
+        notes += trait.get("signals", {}).get("notes", []) + trait.get("messages", [])
+        for note in notes:
+            if note and "have not converged" not in note:  # which is a finding already
+                traits_of.setdefault(note, {})[name] = None
+    for note, traits in list(traits_of.items())[:_MOST_NOTES]:
+        yield Finding(f"{listed(traits, 3)}:", f"{_shareable(note)}.", serious=False)
+    if len(traits_of) > _MOST_NOTES:
+        yield Finding(f"run.json has {len(traits_of) - _MOST_NOTES:,} more notes.", "", False)

@@ -1,0 +1,143 @@
+"""The report of `pinpoint`."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from rarescan.reports.figures.pinpoint import draw_pinpointed, draw_relative_risks
+from rarescan.reports.numerals import number, p_of_height
+from rarescan.reports.pages.cells import (
+    as_table,
+    counted,
+    listed,
+    numbers,
+    shares,
+    shortened,
+    texts,
+    variant_ids,
+    variant_names,
+)
+from rarescan.reports.pages.checks import find_faults
+from rarescan.reports.pages.methods import pinpoint_methods
+from rarescan.reports.pages.page import Block, Finding, Group, Page, Picture, Record, Table
+from rarescan.reports.pages.provenance import inputs_section, methods_section
+from rarescan.reports.pages.signal_tables import annotation_columns
+from rarescan.reports.pages.trait_section import people_of, predictors_table
+from rarescan.reports.view import RunView
+
+_MOST_ROWS = 2000  # of each trait
+_ALL_CLEAR = "No failed trait or chain, and no large loss of people, variants or annotations."
+_NUMBERS = {
+    "bayes_factor": "Bayes factor",
+    "relative_risk": "Relative risk",
+    "low": "95% from",
+    "high": "to",
+    "effect": "Effect",
+    "se": "SE",
+    "local_fdr": "Local FDR",
+}
+
+
+def pinpoint_page(record: Record, view: RunView, drawn: Sequence[str]) -> Page:
+    traits, model = record["traits"], record["settings"]["model"]
+    anchors = {name: f"trait-{number}" for number, name in enumerate(drawn, 1)}
+    sections = [_traits_section(record, anchors)] if len(traits) > 1 else []
+    sections += [
+        Group(_trait_blocks(view, name, traits[name]), shortened(name), anchor=anchor)
+        for name, anchor in anchors.items()
+    ]
+    sections += [inputs_section(record), methods_section(record, pinpoint_methods(record))]
+    findings = find_faults(record)
+    if model != "two-group":
+        detail = "Its q-values may be too small. --model two-group controls the rate."
+        findings.append(Finding(f"The model {model} does not control the FDR.", detail, False))
+    found = sum(trait["discoveries"] for trait in traits.values())
+    figures = [
+        (f"{found:,}", f"variant{'s' * (found != 1)} at q ≤ {view.level:g}"),
+        (f"{record['variants']['kept']:,}", "rare variants"),
+        (f"{record['samples']['cohort']:,}", "people"),
+        (model, "model"),
+    ]
+    title = f"{listed(traits, 2)} at {listed(record['locus'], 3)}"
+    version = record["versions"]["rarescan"]
+    return Page("pinpoint", title, version, figures, sections, findings, _ALL_CLEAR)
+
+
+def _traits_section(record: Record, anchors: dict[str, str]) -> Group:
+    names, traits = list(record["traits"]), record["traits"].values()
+    columns = [
+        texts("Trait", names, links=[anchors.get(name, "") for name in names]),
+        numbers("People", (trait["samples"] for trait in traits)),
+        numbers("Cases", (trait.get("cases") for trait in traits)),
+        numbers("Variants found", (trait["discoveries"] for trait in traits)),
+        variant_names("Leading variant", pd.DataFrame([trait["top"][0] for trait in traits])),
+    ]
+    return Group([Table(columns)], "Traits", anchor="traits")
+
+
+def _trait_blocks(view: RunView, name: str, trait: Record) -> list[Block]:
+    variants = view.variant_rows(name)
+    picture = Picture.of(
+        draw_pinpointed(variants, view.level),
+        f"The evidence for each variant's effect on {shortened(name)}",
+        "Each mark is a variant that someone carries.",
+    )
+    blocks: list[Block] = [_outcome(trait, view.level), picture, _variants_table(variants)]
+    if "relative_risk" in variants and trait["type"] == "binary":
+        risks = Picture.of(draw_relative_risks(variants, view.level), "Relative risks")
+        blocks.append(Group([risks], "Relative risks of the leading variants"))
+    if predictors := trait["predictors"]:
+        caption = "The factor by which each multiplies a variant's odds of having an effect."
+        table = predictors_table(predictors, caption * ("odds_ratio" in predictors[0]))
+        blocks.append(Group([table], "Predictors"))
+    if chains := trait.get("diagnostics"):
+        row = {
+            "Chains": chains["chains"],
+            "iterations of each": chains["iterations"],
+            "R-hat": f"{chains['r_hat']:.3f}",
+            "effective draws": round(chains["effective_draws"]),
+            "largest error of a probability": chains["largest_error"],
+            "converged": "yes" if chains["converged"] else "no",
+        }
+        blocks.append(Group([as_table([row])], "Convergence"))
+    return blocks
+
+
+def _outcome(trait: Record, level: float) -> str:
+    said = [
+        f"{people_of(trait)}. {counted(trait['discoveries'], 'variant')} reached q ≤ {level:g}."
+    ]
+    if "harmful_share" in trait:
+        said.append(f"An estimated {trait['harmful_share']:.0%} of the variants have an effect.")
+    if "tau_squared" in trait:
+        said.append(f"The effects' residual variance τ² is {number(trait['tau_squared'])}.")
+    if "selected" in trait:
+        bound = "at least " * trait["global_bayes_factor_is_lower_bound"]
+        said.append(
+            f"A Bayes factor of {trait['bayes_factor_threshold']} was reached by "
+            f"{trait['selected']:,}. The global Bayes factor's log₁₀ is {bound}"
+            f"{trait['log10_global_bayes_factor']:.1f}, with a Monte Carlo error of "
+            f"{trait['log10_global_bayes_factor_error']:.1f}."
+        )
+    return " ".join(said)
+
+
+def _variants_table(variants: pd.DataFrame) -> Table:
+    strength = "pip" if "pip" in variants else "neg_log10_p"
+    rows = variants.sort_values(["q", strength], ascending=[True, False])[:_MOST_ROWS]
+    if "relative_risk" in rows and rows["relative_risk"].notna().any():
+        rows = rows.drop(columns=["effect", "se"])  # its logarithm
+    alone = rows["carriers"] == 1  # so that the cases would be one person's status
+    tells = alone & rows["note"].str.startswith("only")
+    rows = rows.assign(cases=rows["cases"].mask(alone), note=rows["note"].mask(tells, ""))
+    columns = [variant_names("Variant", rows), variant_ids(rows), texts("Set", rows["set"])]
+    columns += [numbers("Carriers", rows["carriers"]), numbers("Cases", rows["cases"])]
+    if "pip" in rows:
+        columns.append(shares("PIP", rows["pip"], hint="The probability of an effect"))
+    columns += [numbers(label, rows[name]) for name, label in _NUMBERS.items() if name in rows]
+    if "neg_log10_p" in rows:
+        columns.append(numbers("p", rows["neg_log10_p"], p_of_height))
+    columns += [numbers("q", rows["q"]), *annotation_columns(rows), texts("Note", rows["note"])]
+    left_out = len(variants) - len(rows)
+    caption = "A lone carrier's status is not shown. " * bool(variants["cases"].notna().any())
+    return Table(columns, caption + f"variants.tsv has {left_out:,} more." * bool(left_out))

@@ -1,0 +1,99 @@
+"""The closing sections: what went in, what was dropped and why, and the settings."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from rarescan.reports.pages.cells import as_table, numbers, texts, without_folders
+from rarescan.reports.pages.page import Block, Group, Record, Table
+
+_REASONS = {
+    "outside_region": "outside --region",
+    "failed_filter": "FILTER is not PASS",
+    "star_allele": "ALT is *, a spanning deletion",
+    "common": "MAF is --max-maf or more",
+    "low_call_rate": "called in less than --min-call-rate",
+    "monomorphic": "nobody in the cohort carries it",
+    "conditioned_on": "given to --condition",
+    "outside_mask": "outside --masks",
+}
+
+
+def inputs_section(record: Record) -> Group:
+    samples, variants = record["samples"], record["variants"]
+    people = {
+        "genotyped": samples["genotyped"],
+        **{f"dropped: {why}": n for why, n in samples["dropped"].items()},
+    }
+    people["in the cohort"] = samples["cohort"]
+    alleles = {_reason(reason): count for reason, count in variants["dropped"].items()}
+    alleles["kept"] = variants["kept"]
+    if "in_sets" in variants:
+        alleles["kept, and in a set"] = variants["in_sets"]
+    conversion = record["genotypes"]["conversion_counts"]
+    counts = {name.replace("_", " "): count for name, count in conversion.items() if count}
+    tables = {"People": people, "Variants": alleles, "Conversion": counts}
+    blocks: list[Block] = [
+        Group(
+            [Table([texts(k, v), numbers("count", v.values())]) for k, v in tables.items()],
+            kind="row",
+        )
+    ]
+    if files := record["annotations"]:
+        rows = [
+            {
+                "Annotations": without_folders(file["file"]),
+                "rows": file["rows"],
+                "matched": file["matched"],
+                "other REF": file["ref_mismatches"],
+                "ambiguous": file["ambiguous"],
+                "% of variants annotated": 100 * file["share_of_variants"],
+            }
+            for file in files
+        ]
+        blocks.append(as_table(rows))
+    if matches := record.get("set_matches"):
+        blocks.append(
+            f"{matches['matched']:,} of the {matches['variants']:,} variants that the sets list "
+            "are in the genotypes."
+        )
+    if withheld := record.get("rare_ref_with_only_alt_annotated"):
+        blocks.append(
+            f"Rare REF alleles that count as unannotated, as only ALT is described: {withheld:,}."
+        )
+    return Group(blocks, "What was dropped, and why", anchor="dropped")
+
+
+def _reason(reason: str) -> str:
+    name, _, value = reason.partition(":")
+    return f"of which FILTER is {value}" if value else f"dropped: {_REASONS.get(name, name)}"
+
+
+def methods_section(record: Record, paragraphs: list[str]) -> Group:
+    files = [
+        {"Input": "genotypes", "file": without_folders(x)} for x in record["genotypes"]["sources"]
+    ]
+    files += [
+        {"Input": option, "file": without_folders(file["path"]), "SHA-256": file.get("sha256", "")}
+        for option, its in record["files"].items()
+        for file in its
+    ]
+    versions = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
+    folds = [
+        Group([settings_table(record["settings"])], "Settings", "fold"),
+        Group([as_table(files), versions], "Files and versions", "fold"),
+    ]
+    return Group([*paragraphs, *folds], "Methods", anchor="methods")
+
+
+def settings_table(settings: Mapping[str, Any]) -> Table:
+    given = dict(_given(settings))
+    return Table([texts("Setting", given), texts("value", given.values(), "prose")])
+
+
+def _given(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _given(value, f"{name}.")
+        elif value is not None and value != []:
+            values = [str(each) for each in (value if isinstance(value, list | tuple) else [value])]
+            yield prefix + name, ", ".join(map(without_folders, values))

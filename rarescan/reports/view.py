@@ -1,0 +1,279 @@
+"""A run's results, arranged for drawing and listing. Arrays are read one trait at a time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray
+from numpy.typing import NDArray
+
+from rarescan.errors import InputError
+from rarescan.io.runs.signals import GENES, LOCUS_REACH, SIGNALS, SIGNIFICANT_SETS
+from rarescan.io.tables.choices import position_of
+from rarescan.scanner.annotation.vocabulary import COMBINED
+from rarescan.scanner.array_types import Floats, Indexes
+from rarescan.scanner.genome import chromosome_order
+
+SINGLE = "single"
+VARIANT = ["chrom", "pos", "ref", "alt"]
+
+_LOCUS_GAP = 250_000  # leads this close share a locus
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where a run's sets or variants lie."""
+
+    noun: str  # "window", "set" or "variant"
+    chrom: Indexes  # into `RunView.chromosomes`
+    start: NDArray[np.int64]  # -1 if unknown
+    end: NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Tested:
+    """One trait's sets or variants. Arrays are by row, weighting and test."""
+
+    places: Places
+    weightings: list[str]
+    tests: list[str]
+    heights: Floats  # -log10 p
+    q: Floats  # by row alone: the smallest
+    significant: NDArray[np.bool_]
+    signal: Indexes  # that explains the set or holds the variant, or 0
+    stratum: Indexes
+    strata: list[str]
+
+    @cached_property
+    def best(self) -> Floats:
+        return _across_families(np.fmax, self.heights)
+
+    @property
+    def main_weighting(self) -> int:
+        return self.weightings.index(COMBINED) if COMBINED in self.weightings else 0
+
+    def leading(self, most: int) -> Indexes:
+        rows = np.flatnonzero(~np.isnan(self.best))
+        if len(rows) > most:
+            rows = np.sort(rows[np.argpartition(-self.best[rows], most)[:most]])
+        return rows[np.argsort(-self.best[rows], kind="stable")]
+
+
+@dataclass(frozen=True)
+class Locus:
+    """Signals whose leads lie together."""
+
+    trait: str
+    chrom: str
+    members: pd.DataFrame  # their rows of signals.tsv
+
+    @classmethod
+    def around(cls, lead: pd.Series, leads: pd.DataFrame, members: pd.DataFrame) -> "Locus":
+        near = (leads["chrom"] == lead["chrom"]) & (abs(leads["pos"] - lead["pos"]) <= _LOCUS_GAP)
+        return cls(
+            lead["trait"], lead["chrom"], members[members["signal"].isin(leads["signal"][near])]
+        )
+
+    @cached_property
+    def leads(self) -> pd.DataFrame:
+        return self.members.drop_duplicates("signal")
+
+    @cached_property
+    def nearby(self) -> pd.DataFrame:
+        """The members that a view can hold. A credible set may reach other chromosomes."""
+        distance = (self.members["pos"] - self.leads["pos"].iloc[0]).abs()
+        return self.members[(self.members["chrom"] == self.chrom) & (distance <= LOCUS_REACH)]
+
+    @property
+    def gene(self) -> str:
+        """The surest signal's, or else that of one beside it."""
+        own, *others = (genes.split(",")[0] for genes in self.leads["genes"])
+        return own or next((f"near {gene}" for gene in others if gene), "")
+
+
+class RunView:
+    def __init__(self, results: xarray.Dataset) -> None:
+        for name in "trait", "weights", "test":  # the user may have selected one
+            if name in results.coords and name not in results.dims:
+                results = results.assign(
+                    {
+                        key: array.expand_dims(name)
+                        for key, array in results.data_vars.items()
+                        if "set" in array.dims or (name == "trait" and "variant" in array.dims)
+                    }
+                )
+        self.results, self.level = results, float(results.attrs["fdr"])
+        self.traits: list[str] = np.atleast_1d(results["trait"].values).tolist()
+        self.has_sets = "neg_log10_p" in results
+        self.has_variants = "variant_neg_log10_p" in results
+        self.has_signals = "signal_signal" in results
+        self.is_pinpoint = "variant_carriers" in results
+
+    def choose(self, kind: str, name: str | None, names: Sequence[str]) -> str:
+        """The one that the user named, or the only one."""
+        if name is None and len(names) > 1:
+            raise InputError(f"say which {kind}: the run has {', '.join(names[:10])}")
+        return names[
+            0 if name is None else position_of(name, names, absent=f"the run has no {kind}")
+        ]
+
+    def table(self, prefix: str, columns: Sequence[str]) -> pd.DataFrame:
+        """One of the results' flat tables, which is empty if the run has none."""
+        if prefix + columns[0] not in self.results:
+            return pd.DataFrame(columns=list(columns))
+        return pd.DataFrame({name: _plain(self.results[prefix + name].values) for name in columns})
+
+    @cached_property
+    def signals(self) -> pd.DataFrame:
+        return self.table("signal_", SIGNALS.names)
+
+    @cached_property
+    def _significant(self) -> pd.DataFrame:
+        return self.table("significant_", SIGNIFICANT_SETS.names)
+
+    @cached_property
+    def _genes(self) -> pd.DataFrame:
+        return self.table("gene_", GENES.names)
+
+    @cached_property
+    def set_names(self) -> NDArray:
+        return self.results["set"].values
+
+    @cached_property
+    def _chromosome_runs(self) -> dict[str, tuple[list[str], Indexes]]:
+        """Rows are in genome order, so a million names come down to a few and their counts."""
+        runs = {}
+        for name in filter(self.results.__contains__, ("chrom", "variant_chrom")):
+            names = self.results[name].values
+            starts = np.flatnonzero(np.append(True, names[1:] != names[:-1]))[: len(names)]
+            runs[name] = names[starts].tolist(), np.diff(starts, append=len(names))
+        return runs
+
+    @cached_property
+    def chromosomes(self) -> list[str]:
+        names = {name for names, _ in self._chromosome_runs.values() for name in names}
+        return sorted((names | set(self.signals["chrom"].unique())) - {""}, key=chromosome_order)
+
+    def _codes(self, array: str) -> Indexes:
+        names, counts = self._chromosome_runs[array]
+        return np.repeat(pd.Index(self.chromosomes).get_indexer(pd.Index(names)), counts)
+
+    @cached_property
+    def sets(self) -> Places:
+        chrom, start, end = (self.results[name].values for name in ("chrom", "start", "end"))
+        are_windows = len(start) and self.set_names[0].startswith(f"{chrom[0]}:{start[0]}-")
+        return Places("window" if are_windows else "set", self._codes("chrom"), start, end)
+
+    @cached_property
+    def variants(self) -> Places:
+        position = self.results["variant_pos"].values
+        return Places("variant", self._codes("variant_chrom"), position, position)
+
+    def of_trait(self, name: str, trait: str) -> xarray.DataArray:
+        return self.results[name].isel(trait=self.traits.index(trait))
+
+    def variant_rows(self, trait: str, rows: Any = slice(None)) -> pd.DataFrame:
+        """Those rows of variants.tsv, with the notes as text."""
+        columns, at = {}, {"trait": self.traits.index(trait), "variant": rows}
+        for name, array in self.results.variables.items():
+            if "variant" in array.dims:
+                values = array.isel(at, missing_dims="ignore").values
+                if "labels" in array.attrs:
+                    values = np.array(array.attrs["labels"])[values]
+                columns[str(name).removeprefix("variant_")] = _plain(values)
+        return pd.DataFrame(columns)
+
+    def tested(self, trait: str, test: str | None = None, weights: str | None = None) -> Tested:
+        """The sets under every test and weighting, or those named; `single` is the variants."""
+        if not (self.has_sets or self.has_variants):
+            raise InputError("this model gives no p-values. rarescan.plot.locus draws its results")
+        tests = self.results["test"].values.tolist() if self.has_sets else []
+        if test is not None:
+            test = self.choose("test", test, tests + [SINGLE] * self.has_variants)
+        if test == SINGLE or not self.has_sets:
+            return self._tested_variants(trait)
+        chosen = {} if test is None else {"test": [tests.index(test)]}
+        if weights is not None:
+            weightings = self.results["weights"].values.tolist()
+            chosen["weights"] = [weightings.index(self.choose("weighting", weights, weightings))]
+        heights, all_q, strata = (
+            self.of_trait(name, trait).isel(chosen).transpose("set", "weights", "test")
+            for name in ("neg_log10_p", "q", "stratum")
+        )
+        q = _across_families(np.fmin, all_q.values)
+        significant, signal = q <= self.level, np.zeros(len(q), np.intp)
+        explained = self._significant[self._significant["trait"] == trait].set_index("set")
+        explaining = explained["signal"].reindex(self.set_names[significant].tolist(), fill_value=0)
+        signal[significant] = explaining.clip(lower=0)
+        return Tested(
+            self.sets,
+            heights["weights"].values.tolist(),
+            heights["test"].values.tolist(),
+            heights.values,
+            q,
+            significant,
+            signal,
+            strata[:, 0, 0].values,
+            strata.attrs["labels"],
+        )
+
+    def _tested_variants(self, trait: str) -> Tested:
+        heights, q = (self.of_trait(f"variant_{x}", trait).values for x in ("neg_log10_p", "q"))
+        members = self.signals[(self.signals["trait"] == trait) & self.signals["pip"].notna()]
+        rows = np.flatnonzero(np.isin(self.variants.start, members["pos"].to_numpy(np.int64)))
+        signal = np.zeros(len(q), np.intp)
+        if len(rows):
+            labels = {
+                name: _plain(self.results[f"variant_{name}"][rows].values) for name in VARIANT
+            }
+            found = pd.DataFrame(labels).assign(row=rows).merge(members, on=VARIANT)[::-1]
+            signal[found["row"]] = found["signal"]
+        heights, significant, stratum = heights[:, None, None], q <= self.level, 0 * signal
+        return Tested(
+            self.variants, ["none"], [SINGLE], heights, q, significant, signal, stratum, ["all"]
+        )
+
+    def loci(self, trait: str, most: int) -> list[Locus]:
+        """Those of the surest signals. A signal joins the first locus with a lead near its own."""
+        members = self.signals[self.signals["trait"] == trait]
+        leads, loci = members.drop_duplicates("signal"), list[Locus]()
+        while len(leads) and len(loci) < most:
+            loci.append(Locus.around(leads.iloc[0], leads, members))
+            leads = leads[~leads["signal"].isin(loci[-1].leads["signal"])]
+        return loci
+
+    def locus_of(self, trait: str, signal: int) -> Locus:
+        members = self.signals[self.signals["trait"] == trait]
+        leads = members.drop_duplicates("signal")
+        if (its := leads[leads["signal"] == signal]).empty:
+            raise InputError(f"trait {trait!r} has no signal {signal!r}: it has {len(leads):,}")
+        return Locus.around(its.iloc[0], leads, members)
+
+    def genes(self, chrom: str, first: int, last: int) -> pd.DataFrame:
+        """The name, start and end of the scan's genes or sets there, or else the annotations'."""
+        if self.has_sets and (sets := self.sets).noun == "set":
+            rows = np.flatnonzero(self.overlapping(sets, chrom, first, last))
+            bounds = {"start": sets.start[rows], "end": sets.end[rows]}
+            return pd.DataFrame({"name": self.set_names[rows].tolist()} | bounds)
+        genes = self._genes
+        return genes[(genes["chrom"] == chrom) & (genes["end"] >= first) & (genes["start"] <= last)]
+
+    def overlapping(self, places: Places, chrom: str, first: int, last: int) -> NDArray[np.bool_]:
+        here = places.chrom == self.chromosomes.index(chrom)
+        return here & (places.end >= first) & (places.start <= last)
+
+
+def _across_families(pick: np.ufunc, values: Floats) -> Floats:
+    """Column by column, which is far quicker than a reduction along a short axis."""
+    picked = np.full(len(values), np.nan)
+    for weighting, test in np.ndindex(values.shape[1:]):
+        pick(picked, values[:, weighting, test], out=picked)
+    return picked
+
+
+def _plain(values: NDArray) -> NDArray:
+    """Pandas does not take NumPy's own strings."""
+    return values.astype(object) if values.dtype.kind in "TU" else values

@@ -1,0 +1,54 @@
+"""The keys of a config that the studies on the user's own genotypes share."""
+
+from dataclasses import replace
+
+from rarescan.errors import InputError
+from rarescan.jobs.execution import Executor
+from rarescan.jobs.scan.cohort import Cohort
+from rarescan.options.base import File, Files, Numbers, Options, Words, option
+from rarescan.options.scan import (
+    TESTS,
+    CohortOptions,
+    ModelOptions,
+    SetOptions,
+    TestOptions,
+    WeightOptions,
+    WindowOptions,
+)
+from rarescan.options.simulation import MOST_REPLICATES, TraitDesign
+from rarescan.studies.drawn_traits import DrawnTraits
+
+
+class ScanTable(ModelOptions, CohortOptions, SetOptions, WindowOptions, TestOptions, WeightOptions):
+    """The [scan] table, whose keys mean what they do in `rarescan scan`."""
+
+    tests: Words = option(("skat",), choices=TESTS)
+    strata: str | None = None
+
+
+class CohortSettings(Options):
+    genotypes: Files = option((), required=True)
+    genes: File = None
+    annotations: Files = ()
+    replicates: int = option(100, least=1, most=MOST_REPLICATES)
+    sigmas: Numbers = ()
+    seed: int = 1
+    traits: TraitDesign = TraitDesign()
+    scan: ScanTable = ScanTable()
+
+    def _check(self) -> None:
+        if self.scan.seed:
+            raise InputError("give seed above any [table]")
+        if self.sigmas and self.traits.sigma != TraitDesign.sigma:
+            raise InputError("give sigmas or traits.sigma, not both")
+        _ = self.designs
+
+    @property
+    def designs(self) -> list[TraitDesign]:
+        sigmas = dict.fromkeys(self.sigmas or [self.traits.sigma])
+        return [replace(self.traits, sigma=sigma) for sigma in sigmas]
+
+    def draw_traits(self, cohort: Cohort, executor: Executor) -> DrawnTraits:
+        return DrawnTraits.draw(
+            cohort, self.traits, self.genes, self.annotations, self.replicates, self.seed, executor
+        )

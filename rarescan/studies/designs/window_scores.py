@@ -1,0 +1,114 @@
+"""What the window study keeps of each replicate.
+
+A scorer takes the `Stage` and one `Replicate`, and returns small tables by name. It runs as a task,
+and may read the genotypes. To measure something more, add a function to `SCORERS`: its rows get
+`sigma` and `replicate` columns, and are gathered for `window_tables.summarise`.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from rarescan.jobs.scan.work import Work
+from rarescan.scanner.array_types import Floats
+from rarescan.scanner.association.catalogue import p_values
+from rarescan.scanner.association.null_model import NullModel, Projection
+from rarescan.scanner.fdr import estimate_fdr
+from rarescan.studies.designs.window_settings import Settings
+from rarescan.studies.drawn_traits import DrawnTraits
+from rarescan.studies.replicates import Heights
+from rarescan.studies.truth import accuracy
+from rarescan.studies.truth.labels import SetTruth
+from rarescan.studies.truth.spread import histogram, quantile_points
+
+Tables = dict[str, pd.DataFrame]
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What all replicates share."""
+
+    settings: Settings
+    work: Work  # the cohort, its sets and their annotations
+    strata: accuracy.SetStrata
+    drawn: DrawnTraits
+    projection: Projection
+
+
+@dataclass(frozen=True)
+class Replicate:
+    """One simulated trait, scanned. Its causal variants are `stage.drawn.causal[number]`."""
+
+    number: int
+    sigma: float
+    model: NullModel
+    truth: SetTruth
+    heights: Heights  # by set, weighting and test
+
+    @cached_property
+    def p(self) -> Floats:
+        """By weighting, test and set."""
+        return p_values(np.ascontiguousarray(self.heights.transpose(1, 2, 0)))
+
+
+def score(stage: Stage, replicate: Replicate) -> Tables:
+    tables = {name: rows for scorer in SCORERS for name, rows in scorer(stage, replicate).items()}
+    for rows in tables.values():
+        rows.insert(0, "replicate", replicate.number + 1)
+        rows.insert(0, "sigma", replicate.sigma)
+    vars(replicate).pop("p", None)  # the batch of replicates outlives this task
+    return tables
+
+
+def _families(stage: Stage) -> Iterator[tuple[dict[str, str], tuple[int, int]]]:
+    for column, weighting in enumerate(stage.work.annotations.weightings):
+        for number, test in enumerate(stage.work.settings.set_tests):
+            yield {"test": test, "weights": weighting.name}, (column, number)
+
+
+def _accuracy(stage: Stage, replicate: Replicate) -> Tables:
+    truth, criteria = replicate.truth, stage.settings.criteria
+    measures = {"by_p_value": accuracy.by_p_value, "by_fdr": accuracy.by_fdr}
+    return {
+        name: accuracy.as_frame(
+            [
+                family | counts
+                for family, at in _families(stage)
+                for counts in measure(truth, replicate.p[at], stage.strata, criteria)
+            ]
+        )
+        for name, measure in measures.items()
+    }
+
+
+def _causal_variants(stage: Stage, replicate: Replicate) -> Tables:
+    """The best p-value and BH q-value among the sets that hold each causal variant."""
+    causal, best = stage.drawn.causal[replicate.number], replicate.truth.best_per_causal
+    known = {"effect": causal.effect, "mac": stage.drawn.variants.mac[causal.rows]}
+    parts = []
+    for family, at in _families(stage):
+        p = replicate.p[at]
+        found = {"p": best(p, None), "q": best(estimate_fdr(p).q, None)}
+        parts.append(pd.DataFrame(family | known | found))
+    return {"causal": pd.concat(parts)}
+
+
+def _distributions(stage: Stage, replicate: Replicate) -> Tables:
+    histograms, points = [], []
+    for family, at in _families(stage):
+        p = replicate.p[at]
+        for among, values in (accuracy.ALL, p), *stage.strata.parts(p):
+            histograms.append(pd.DataFrame(family | {"among": among} | histogram(values)))
+        if replicate.number < stage.settings.examples:
+            points.append(pd.DataFrame(family | quantile_points(replicate.heights[:, *at])))
+    return {"histograms": pd.concat(histograms)} | ({"qq": pd.concat(points)} if points else {})
+
+
+SCORERS: tuple[Callable[[Stage, Replicate], Tables], ...] = (
+    _accuracy,
+    _causal_variants,
+    _distributions,
+)

@@ -1,0 +1,72 @@
+"""`simulate`: data whose truth is known."""
+
+from collections.abc import Collection, Sequence
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from rarescan.errors import InputError
+from rarescan.io.storage.files import Place, locate
+from rarescan.io.storage.staging import staged_files
+from rarescan.jobs.execution import open_executor
+from rarescan.options import commands
+from rarescan.options.base import given, takes
+from rarescan.options.simulation import CohortDesign
+
+if TYPE_CHECKING:
+    from rarescan.studies.simulate_cohort import CohortCounts
+    from rarescan.studies.simulate_traits import SimulatedTraits
+
+
+@takes(commands.Simulate)
+def simulate(
+    genotypes: Place | Sequence[Place] = (), *, progress: bool = False, **keywords: Any
+) -> "CohortCounts | SimulatedTraits":
+    """Simulate traits on `genotypes` or, without any, a whole cohort.
+
+    Traits go to phenotypes.tsv and their causal variants to truth.tsv. A cohort goes to
+    cohort.vcf.gz, genes.bed and annotations.tsv.
+
+    Parameters
+    ----------
+    genotypes
+        Stores, or files to convert. Without them, `people` is required.
+    progress
+        Show progress bars in a terminal.
+
+    Returns
+    -------
+    The traits and their causal variants, or the size of the cohort.
+
+    Examples
+    --------
+    >>> made = rarescan.simulate("cohort.vcz", genes="genes.bed", causal_genes=2, out="traits")
+    >>> made.phenotypes.columns.tolist()
+    ['IID', 'T1']
+    """
+    options = commands.Simulate.of(keywords)
+    _check_is_one_kind(bool(genotypes), given(keywords))
+    if genotypes:
+        from rarescan.studies.simulate_traits import simulate_traits
+
+        return simulate_traits(genotypes, options, progress=progress)
+    if find_spec("msprime") is None:
+        raise InputError("simulating a cohort needs msprime: install rarescan[simulate]")
+    from rarescan.studies.simulate_cohort import FILE_NAMES, write_cohort
+
+    with (
+        staged_files(locate(options.out), FILE_NAMES, overwrite=options.overwrite) as draft,
+        open_executor(options, progress=progress) as executor,
+    ):
+        return write_cohort(options.only(CohortDesign), draft, executor)
+
+
+def _check_is_one_kind(has_genotypes: bool, names: Collection[str]) -> None:
+    if not has_genotypes and "people" not in names:
+        raise InputError("give genotypes to simulate traits on, or --people to simulate a cohort")
+    for other in (CohortDesign if has_genotypes else commands.SimulateTraits).declared():
+        if other.name in names and other.name != "seed":
+            kind = "traits on given genotypes" if has_genotypes else "a new cohort"
+            raise InputError(
+                f"{other.flag} does not apply to {kind}. Simulate a cohort first, and then traits "
+                "on its genotypes"
+            )

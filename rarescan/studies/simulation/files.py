@@ -1,0 +1,71 @@
+"""Writes a simulated cohort: a bgzipped VCF, genes as BED, and an annotation table."""
+
+import struct
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import deflate
+import numpy as np
+
+from rarescan.io.storage.stream import BGZF_END
+from rarescan.options.simulation import CohortDesign
+from rarescan.studies.simulation.genes import Annotation, Genes
+from rarescan.studies.simulation.sites import Sites
+
+NO_CALL = ord(".") - ord("0")  # the allele number that is written as a missing call
+
+_BGZF_TEXT_BYTES = 0xFF00
+_BGZF_HEADER = BGZF_END[:16]  # every block starts like the empty one
+_COMPRESSION_LEVEL = 6  # bgzip's default
+
+
+def bgzf_blocks(text: bytes) -> Iterator[bytes]:
+    """Compress into BGZF blocks. Any series of them, followed by `BGZF_END`, is a valid file."""
+    view = memoryview(text)
+    for start in range(0, len(view), _BGZF_TEXT_BYTES):
+        part = view[start : start + _BGZF_TEXT_BYTES]
+        packed = deflate.deflate_compress(part, _COMPRESSION_LEVEL)
+        trailer = struct.pack("<II", deflate.crc32(part), len(part))
+        size = len(_BGZF_HEADER) + 2 + len(packed) + len(trailer)
+        yield _BGZF_HEADER + struct.pack("<H", size - 1) + packed + trailer
+
+
+def vcf_header(design: CohortDesign) -> bytes:
+    columns = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
+    lines = [
+        "##fileformat=VCFv4.2",
+        f"##source=rarescan simulate: {design}",
+        '##FILTER=<ID=PASS,Description="All filters passed">',
+        *(f"##contig=<ID={name},length={design.length}>" for name in design.chromosome_names),
+        '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
+        "\t".join(columns + design.sample_ids),
+    ]
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def vcf_records(sites: Sites) -> bytes:
+    # An allele and the separator after it are one 16-bit cell, so a line is one vector addition.
+    people = sites.haplotypes.shape[1] // 2
+    reference_line = np.frombuffer(b"\t".join([b"0|0"] * people) + b"\n", "<i2")
+    calls = (sites.haplotypes + reference_line).astype("<i2", copy=False)
+    parts = []
+    for position, (ref, *alts), line in zip(
+        sites.position.tolist(), sites.alleles, calls, strict=True
+    ):
+        name = ";".join(f"{sites.chrom}:{position}:{ref}:{alt}" for alt in alts)
+        fixed = f"{sites.chrom}\t{position}\t{name}\t{ref}\t{','.join(alts)}\t.\tPASS\t.\tGT\t"
+        parts += [fixed.encode(), line.data]
+    return b"".join(parts)
+
+
+def write_genes(path: Path, chromosomes: Iterable[Genes]) -> None:
+    with path.open("w", newline="\n") as file:
+        for genes in chromosomes:
+            for name, start, stop in zip(genes.names, genes.start, genes.stop, strict=True):
+                file.write(f"{genes.chrom}\t{start}\t{stop}\t{name}\n")
+
+
+def write_annotations(path: Path, annotations: Iterable[Annotation]) -> None:
+    with path.open("w", newline="\n") as file:
+        for row in (Annotation._fields, *annotations):
+            file.write("\t".join("NA" if cell is None else str(cell) for cell in row) + "\n")

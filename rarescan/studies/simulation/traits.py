@@ -1,0 +1,179 @@
+"""Traits on given genotypes, by the window paper's two-level design: genes, then their variants.
+
+    causal = choose_causal(design, pool, seed=1, replicate=0)
+    values = trait_values(design, variants.carriers.take(causal.rows), causal.effect, ...)
+
+Choosing needs no carriers, so a large cohort loads only those of the causal variants. Designs that
+differ only in sigma, noise or case share have the same causal variants.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rarescan.errors import InputError
+from rarescan.options.simulation import TraitDesign
+from rarescan.scanner.array_types import Floats, Indexes
+from rarescan.scanner.ragged import expand_ranges, owners_of
+from rarescan.scanner.variants import CarrierLists
+from rarescan.studies.simulation.streams import TraitStream
+from rarescan.studies.truth.linkage import imputed_copies
+
+NO_GENE = -1
+
+_POSITION_BITS = 40
+
+
+class GeneRows(NamedTuple):
+    """For each gene, ranges of rows of a variant table, each as a first row and one past it."""
+
+    body: Indexes  # genes by 2
+    flanked: Indexes  # the same, out to the nearest gene on each side or the chromosome's end
+
+    @classmethod
+    def locate(
+        cls, chrom: NDArray, position: Indexes, gene_chrom: NDArray, start: Indexes, end: Indexes
+    ) -> "GeneRows":
+        """Variants are in genome order. Genes are 1-based, inclusive, and may overlap."""
+        places = chrom.astype(np.int64) << _POSITION_BITS | position
+        origin = gene_chrom.astype(np.int64) << _POSITION_BITS
+        first, stop = origin + start, origin + end + 1
+        order = np.argsort(first)
+        ascending, reach = first[order], np.append(0, np.maximum.accumulate(stop[order]))
+        before = np.clip(reach[np.searchsorted(ascending, first)], origin, first)
+        later = np.searchsorted(ascending, stop)
+        after = np.append(ascending, np.iinfo(np.int64).max)[later]
+        after = np.where(
+            reach[later] > stop, stop, np.minimum(after, origin + (1 << _POSITION_BITS))
+        )
+        return cls(
+            np.searchsorted(places, np.column_stack([first, stop])),
+            np.searchsorted(places, np.column_stack([before, after])),
+        )
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The variants that may be causal, in genome order. Common ones are needed only if asked."""
+
+    maf: Floats
+    rare: NDArray[np.bool_]
+    singleton: NDArray[np.bool_]
+    classes: NDArray[np.int8]  # positions in `CLASSES`
+    genes: GeneRows
+
+
+class Causal(NamedTuple):
+    """The truth of one trait."""
+
+    rows: Indexes  # of the pool, ascending
+    effect: Floats  # per minor allele
+    gene: Indexes  # which it was drawn for, or NO_GENE
+
+
+def choose_causal(design: TraitDesign, pool: Pool, *, seed: int, replicate: int) -> Causal:
+    def random(stream: TraitStream) -> np.random.Generator:
+        return stream.random(seed, replicate)
+
+    genes = np.flatnonzero(np.diff(pool.genes.body)[:, 0])
+    wanted = design.causal_genes + design.singleton_genes
+    if wanted > len(genes):
+        raise InputError(
+            f"the design asks for {wanted:,} causal genes, and only {len(genes):,} genes hold a "
+            "variant of the genotypes"
+        )
+    genes = random(TraitStream.GENES).permutation(genes)
+    shuffle = random(TraitStream.SHUFFLE) if design.shuffle_annotations else None
+    parts = [
+        _by_class(
+            design, pool, genes[: design.causal_genes], random(TraitStream.VARIANTS), shuffle
+        ),
+        _singletons(
+            design, pool, genes[design.causal_genes : wanted], random(TraitStream.SINGLETONS)
+        ),
+        _common(design, pool, random(TraitStream.COMMON)),
+    ]
+    rows, effect, gene = map(np.concatenate, zip(*parts, strict=True))
+    rows, once = np.unique(rows, return_index=True)
+    flipped = random(TraitStream.SIGNS).random(len(rows)) < design.negative_share
+    return Causal(rows, np.where(flipped, -effect[once], effect[once]), gene[once])
+
+
+def _by_class(
+    design: TraitDesign,
+    pool: Pool,
+    genes: Indexes,
+    rng: np.random.Generator,
+    shuffle: np.random.Generator | None,
+) -> Causal:
+    starts, rows = expand_ranges(*pool.genes.flanked[genes].T)
+    gene = genes[owners_of(starts)]
+    eligible = pool.rare[rows] & ~pool.singleton[rows]
+    rows, once = np.unique(rows[eligible], return_index=True)  # neighbours share a flank
+    classes = pool.classes[rows] if shuffle is None else shuffle.permutation(pool.classes[rows])
+    chosen = rng.random(len(rows)) < np.take(design.probabilities, classes)
+    effect = rng.normal(np.take(design.effects, classes[chosen]), design.effect_sd)
+    return Causal(rows[chosen], effect, gene[eligible][once][chosen])
+
+
+def _singletons(
+    design: TraitDesign, pool: Pool, genes: Indexes, rng: np.random.Generator
+) -> Causal:
+    """Neighbouring singletons at a random place in each gene, or all that it has."""
+    runs = []
+    for first, stop in pool.genes.body[genes]:
+        rows = first + np.flatnonzero(pool.singleton[first:stop])
+        skipped = rng.integers(max(len(rows) - design.singletons_per_gene, 0) + 1)
+        runs.append(rows[skipped : skipped + design.singletons_per_gene])
+    gene = np.repeat(genes, np.array([len(run) for run in runs], np.int64))
+    effect = rng.normal(design.singleton_effect, design.effect_sd, len(gene))
+    return Causal(np.concatenate([gene[:0], *runs]), effect, gene)
+
+
+def _common(design: TraitDesign, pool: Pool, rng: np.random.Generator) -> Causal:
+    rows = np.flatnonzero(~pool.rare) if design.common_variants else np.empty(0, np.int64)
+    if design.common_variants > len(rows):
+        raise InputError(
+            f"the design asks for {design.common_variants:,} common causal variants, and the "
+            f"genotypes have {len(rows):,}"
+        )
+    rows = rng.choice(rows, design.common_variants, replace=False)
+    variance = 2 * pool.maf[rows] * (1 - pool.maf[rows])
+    return Causal(rows, np.sqrt(design.common_variance / variance), np.full(len(rows), NO_GENE))
+
+
+def trait_values(
+    design: TraitDesign,
+    carriers: CarrierLists,
+    effect: Floats,
+    *,
+    people: int,
+    seed: int,
+    replicate: int,
+) -> Floats:
+    """`carriers` are those of the causal variants. A binary trait is 1 for a case, else 0."""
+    contributions = imputed_copies(carriers, people) * effect[owners_of(carriers.starts)]
+    genetic = np.bincount(carriers.samples, contributions, people)
+    return add_noise(design, genetic.astype(np.float64), seed=seed, replicate=replicate)
+
+
+def add_noise(design: TraitDesign, genetic: Floats, *, seed: int, replicate: int) -> Floats:
+    rng, people = TraitStream.NOISE.random(seed, replicate), len(genetic)
+    noise = rng.normal(size=people)
+    if design.noise == "log-normal":
+        noise = (np.exp(noise - 0.5) - 1) / np.sqrt(np.e - 1)
+    elif design.noise == "t4":
+        noise /= np.sqrt(rng.chisquare(4, people) / 2)
+    values = genetic + design.sigma * noise
+    if design.case_share is None:
+        return values
+    cases = round(design.case_share * people)
+    if not 0 < cases < people:
+        raise InputError(
+            f"a case share of {design.case_share:g} makes {cases:,} cases of {people:,} people"
+        )
+    status = np.zeros(people)
+    status[np.argpartition(values, -cases)[-cases:]] = 1
+    return status

@@ -1,0 +1,96 @@
+"""`rarescan.study`: a simulation study from one config file.
+
+The config's `design` picks a module, which has a dataclass `Settings` for the other keys, and
+
+    run(settings, folder, executor) -> tables by name
+
+`run` draws its figures into `folder`. Its tables are written there as NAME.tsv, and the command
+prints those whose names start with "table".
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib import import_module
+from typing import Any
+
+import pandas as pd
+
+import rarescan
+from rarescan.errors import InputError
+from rarescan.io.runs.folder import RunFolder
+from rarescan.io.runs.summaries import write_frames, write_record
+from rarescan.io.storage.config import Config
+from rarescan.io.storage.files import Location, Place, locate, names_in
+from rarescan.io.storage.staging import staged_files
+from rarescan.jobs.execution import open_executor
+from rarescan.jobs.report import STUDY_RECORD, report_if_missing
+from rarescan.options import commands
+from rarescan.options.base import takes
+
+DESIGNS = {
+    "windows": "rarescan.studies.designs.windows",
+    "signals": "rarescan.studies.designs.signals",
+    "variants": "rarescan.studies.designs.variants",
+}
+
+
+@takes(commands.Study)
+def study(
+    config: Place | Mapping[str, Any], *, progress: bool = False, **keywords: Any
+) -> dict[str, pd.DataFrame]:
+    """Run a simulation study, and write its tables and figures.
+
+    Parameters
+    ----------
+    config
+        A TOML file that describes it, or a mapping with the same keys.
+    progress
+        Show progress bars in a terminal.
+
+    Returns
+    -------
+    Its tables by name.
+
+    Examples
+    --------
+    >>> config = {"design": "variants", "replicates": 2, "models": "hierarchical", "predictors": 1}
+    >>> "table1" in rarescan.study(config, out="study", report=False)
+    True
+    """
+    options, read = commands.Study.of(keywords), Config.read(config)
+    folder = locate(options.out)
+    values = dict(read.values)
+    design = values.pop("design", None)
+    if not isinstance(design, str) or design.lower() not in DESIGNS:
+        choices = " or ".join(f'design = "{name}"' for name in DESIGNS)
+        raise InputError(f"{read.source}: write {choices}, above any [table]")
+    module = import_module(DESIGNS[design.lower()])
+    settings = replace(read, values=values).build(module.Settings)
+    with (
+        staged_files(folder, _earlier_files(folder), overwrite=options.overwrite) as draft,
+        open_executor(options, progress=progress) as executor,
+    ):
+        tables = module.run(settings, draft, executor)
+        write_frames(draft, tables)
+        files = sorted(path.name for path in draft.iterdir())
+        record = {"design": design.lower(), "settings": settings.as_record(), "files": files}
+        write_record(draft / STUDY_RECORD, record, version=rarescan.__version__)
+    if options.report:
+        report_if_missing(RunFolder(folder))
+    return tables
+
+
+def _earlier_files(folder: Location) -> list[str]:
+    """Those of an earlier study. A folder that holds other files and no study is refused."""
+    present = sorted(name for name in names_in(folder) if not name.startswith("."))
+    if not present:
+        return []
+    try:
+        ours = [STUDY_RECORD, *json.loads((folder / STUDY_RECORD).read_bytes())["files"]]
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{folder} holds files that are not a study's, such as {present[0]}. "
+            "Choose a new or empty folder"
+        ) from None
+    return [name for name in (*ours, RunFolder(folder).report.name) if name in present]
