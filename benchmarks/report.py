@@ -26,7 +26,7 @@ CASES = {
     "many-traits": (20, {"replicates": 1000, "causal_genes": 4}, {"region": "1:1-2000000"}),
 }
 # A scan has loaded this much before it writes its report.
-_LOADED = "import rarescan.cli, rarescan.jobs.scan.scan"
+_LOADED = "import rarescan.cli, rarescan.jobs.scan"
 _ADDED = f"""{_LOADED}
 import gc, sys, time
 gc.set_threshold(50_000)

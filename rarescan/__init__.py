@@ -23,7 +23,7 @@ _MODULE_OF: dict[str, str] = {
     "pinpoint": "rarescan.jobs.pinpoint.pinpoint",
     "report": "rarescan.jobs.report",
     "rescore": "rarescan.jobs.rescore",
-    "scan": "rarescan.jobs.scan.scan",
+    "scan": "rarescan.jobs.scan",
     "ScanSettings": "rarescan.options.scan",
     "signals": "rarescan.jobs.load",
     "status": "rarescan.jobs.status",

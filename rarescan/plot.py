@@ -8,8 +8,8 @@ folder. `trait` may be left out if there is only one. A figure shows in a notebo
 import xarray
 
 from rarescan.errors import InputError
-from rarescan.io.runs.folder import RunFolder
-from rarescan.io.runs.results import open_results
+from rarescan.io.runs.dataset import ResultsDataset
+from rarescan.io.runs.results import Results
 from rarescan.io.storage.files import Place
 from rarescan.reports.figures.distribution import draw_histogram, draw_qq
 from rarescan.reports.figures.locus import draw_locus
@@ -20,11 +20,11 @@ from rarescan.reports.view import RunView
 
 __all__ = ["histogram", "locus", "manhattan", "qq"]
 
-Results = xarray.Dataset | Place
+Run = xarray.Dataset | Place
 
 
 def manhattan(
-    results: Results,
+    results: Run,
     trait: str | None = None,
     *,
     test: str | None = None,
@@ -43,7 +43,7 @@ def manhattan(
 
 
 def qq(
-    results: Results,
+    results: Run,
     trait: str | None = None,
     *,
     test: str | None = None,
@@ -59,7 +59,7 @@ def qq(
 
 
 def histogram(
-    results: Results,
+    results: Run,
     trait: str | None = None,
     *,
     test: str | None = None,
@@ -71,7 +71,7 @@ def histogram(
 
 
 def locus(
-    results: Results,
+    results: Run,
     trait: str | None = None,
     *,
     signal: int = 1,
@@ -86,9 +86,11 @@ def locus(
     return draw_locus(view, found, view.tested(trait, test, weights)).headed(trait)
 
 
-def _open(results: Results, trait: str | None) -> tuple[RunView, str]:
+def _open(results: Run, trait: str | None) -> tuple[RunView, str]:
     if not isinstance(results, xarray.Dataset | xarray.DataArray):
-        results = open_results(RunFolder.at(results), lazily=True)
+        results = Results.open(results).all_tables()
+    elif isinstance(results, ResultsDataset):
+        results = results.with_all_tables()
     if not isinstance(results, xarray.Dataset) or "fdr" not in results.attrs:
         raise InputError("give the Dataset that scan, rescore or pinpoint returned, or its folder")
     view = RunView(results)

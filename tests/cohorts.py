@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from rarescan.scanner.association.batch import AssociationOptions, SetBatch, TraitBatch
+from rarescan.options.scan import AssociationOptions
 from rarescan.scanner.association.catalogue import result_fields, run_tests
-from rarescan.scanner.association.genotypes import analyse, variant_sums
-from rarescan.scanner.association.null_model import Design, fit_binary, fit_quantitative
+from rarescan.scanner.models import Design
 from rarescan.scanner.ragged import starts_of
+from rarescan.scanner.scores.genotypes import analyse, variant_sums
 from rarescan.scanner.sets import VariantSets
 from rarescan.scanner.variants import CarrierLists
 

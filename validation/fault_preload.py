@@ -9,7 +9,7 @@ import s3fs  # noqa: F401
 import rarescan.cli
 import rarescan.jobs.batch
 import rarescan.jobs.convert
-import rarescan.jobs.scan.scan  # noqa: F401
+import rarescan.jobs.scan  # noqa: F401
 
 numba.core.registry.cpu_target.target_context.refresh()
 gc.freeze()

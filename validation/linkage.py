@@ -18,7 +18,7 @@ import pandas as pd
 
 import rarescan
 from rarescan.jobs.execution import Executor
-from rarescan.jobs.scan.finished import FinishedRun
+from rarescan.jobs.finished import FinishedRun
 from rarescan.scanner.variants import Variants
 from rarescan.studies.truth.links import link_variants
 

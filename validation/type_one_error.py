@@ -19,15 +19,15 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.cohorts import cohort
 from benchmarks.stores import rare_variants, store_of
+from rarescan.options.scan import AssociationOptions
 from rarescan.scanner.association.acat import acat_v
-from rarescan.scanner.association.batch import AssociationOptions, SetBatch, TraitBatch
 from rarescan.scanner.association.burden import set_burdens
 from rarescan.scanner.association.catalogue import run_tests
-from rarescan.scanner.association.genotypes import analyse, variant_sums, weighted_sums
-from rarescan.scanner.association.null_model import Design, fit_binary, fit_quantitative
 from rarescan.scanner.association.skat import skat_statistic
 from rarescan.scanner.association.vt import threshold_scores
+from rarescan.scanner.models import Design
 from rarescan.scanner.ragged import owners_of, starts_of
+from rarescan.scanner.scores.genotypes import analyse, variant_sums, weighted_sums
 from rarescan.scanner.sets import VariantSets
 from rarescan.scanner.windows import Windows
 

@@ -11,6 +11,7 @@ import click
 
 import rarescan
 from rarescan.cli import summaries
+from rarescan.cli.log import showing_log
 from rarescan.cli.options import options_of
 from rarescan.options import commands
 
@@ -27,7 +28,9 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands)
 @click.version_option(rarescan.__version__, prog_name="rarescan")
-def main() -> None:
+@click.option("--verbose", is_flag=True, help="Log each step with its time, even in a terminal.")
+@click.pass_context
+def main(context: click.Context, verbose: bool) -> None:
     """Find which rare genetic variants affect a trait.
 
     An option that takes a list adds up when it is repeated.
@@ -35,6 +38,7 @@ def main() -> None:
     # Collecting the libraries' objects, as they load and at exit, is a third of a small scan.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    context.with_resource(showing_log(verbose=verbose))
 
 
 def _echo(lines: Iterable[str]) -> None:

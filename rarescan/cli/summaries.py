@@ -11,9 +11,9 @@ if TYPE_CHECKING:
 
     from rarescan.jobs.combine import CombineResult
     from rarescan.jobs.convert import Conversion
+    from rarescan.jobs.dry_run import Estimate
     from rarescan.jobs.explain import Explanation
     from rarescan.jobs.fdr import FdrResult
-    from rarescan.jobs.scan.dry_run import Estimate
     from rarescan.jobs.status import Status
     from rarescan.studies.evaluate import Evaluation
     from rarescan.studies.simulate_cohort import CohortCounts

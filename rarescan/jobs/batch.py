@@ -11,15 +11,14 @@ from rarescan.io.storage.files import Place
 from rarescan.jobs.execution import (
     open_executor,
 )
-from rarescan.jobs.report import report_if_missing
-from rarescan.jobs.scan.request import Request
-from rarescan.jobs.scan.saved_plan import SavedPlan
-from rarescan.jobs.scan.sizing import Sizing
-from rarescan.jobs.scan.steps import Scan, results_of
+from rarescan.jobs.plan import ScanPlan
+from rarescan.jobs.planning import plan_scan, read_inputs
+from rarescan.jobs.reduce import finish_scan
+from rarescan.jobs.scan import conclude
 from rarescan.jobs.status import Status, as_ranges, status
+from rarescan.jobs.tasks import run_tasks
 from rarescan.options import commands
 from rarescan.options.base import takes
-from rarescan.options.scan import ScanSettings
 
 if TYPE_CHECKING:
     import xarray
@@ -43,35 +42,66 @@ class JobDone:
 
 @takes(commands.BatchPlan)
 def plan(genotypes: Place | Sequence[Place], *, progress: bool = False, **keywords: Any) -> Status:
-    """Check the inputs, fit the null models, and deal the partitions out to array jobs."""
+    """Check the inputs, fit the null models, and deal the partitions out to array jobs.
+
+    Parameters
+    ----------
+    genotypes
+        Stores, or files to convert first.
+    progress
+        Show progress bars in a terminal.
+
+    Returns
+    -------
+    The run's status, with its partitions and jobs.
+
+    Examples
+    --------
+    >>> planned = rarescan.batch.plan(
+    ...     "cohort.vcz", pheno="phenotypes.tsv", traits="LDL", jobs=1, out="array"
+    ... )
+    >>> rarescan.batch.run("array", index=0).computed == planned.partitions
+    True
+    >>> rarescan.batch.finish("array")["trait"].values.tolist()
+    ['LDL']
+    """
     options = commands.BatchPlan.of(keywords)
-    out, overwrite = options.out, options.overwrite
-    folder, sizing = RunFolder.at(out), Sizing.of(options, options.jobs)
-    request = Request.read(genotypes, options.only(ScanSettings), folder, overwrite=overwrite)
+    folder = RunFolder.at(options.out)
+    inputs = read_inputs(genotypes, options, folder)
     with open_executor(options, progress=progress, is_finished=folder.is_whole) as executor:
-        if prepared := request.prepare(folder, executor, overwrite=overwrite):
-            with folder.unless_overtaken(prepared.state):
-                prepared.plan(sizing, executor)
-    return status(out)
+        plan_scan(inputs, options, folder, executor)
+    return status(options.out)
 
 
 @takes(commands.BatchRun)
 def run(run: Place, *, progress: bool = False, **keywords: Any) -> JobDone:
-    """Do one job's partitions."""
+    """Do one job's partitions.
+
+    Parameters
+    ----------
+    run
+        The folder that `plan` wrote. See there for an example.
+    progress
+        Show progress bars in a terminal.
+
+    Returns
+    -------
+    How many partitions are this job's, and how many were still to do.
+    """
     options = commands.BatchRun.of(keywords)
     index = options.index
     folder, index = RunFolder.at(run), _index_of_this_job() if index is None else index
     if folder.is_finished:
         return JobDone(index, 0, 0)
     with folder.unless_overtaken(folder.state):
-        saved = SavedPlan.open(folder)
+        saved = ScanPlan.open(folder)
         if (jobs := saved.listed.jobs) is None:
             raise InputError(f"{folder.path} was not begun by `batch plan`. Repeat its own command")
         if not 0 <= index < jobs:
             raise InputError(f"{folder.path} has the jobs 0 to {jobs - 1}, and this is job {index}")
-        own = range(index, len(saved), jobs)
+        own = range(index, len(saved.listed), jobs)
         with open_executor(options.only(commands.ExecutionOptions), progress=progress) as executor:
-            return JobDone(index, len(own), saved.run(own, executor))
+            return JobDone(index, len(own), run_tasks(saved, own, executor))
     return JobDone(index, 0, 0)
 
 
@@ -79,19 +109,31 @@ def run(run: Place, *, progress: bool = False, **keywords: Any) -> JobDone:
 def finish(
     run: Place, *, progress: bool = False, load: bool = True, **keywords: Any
 ) -> "xarray.Dataset | None":
-    """Reduce the jobs' pieces and resolve the signals. Gives what `rarescan.scan` would."""
+    """Reduce the jobs' pieces and resolve the signals.
+
+    Parameters
+    ----------
+    run
+        The folder that `plan` wrote. See there for an example.
+    progress
+        Show progress bars in a terminal.
+    load
+        If false, the results are only written.
+
+    Returns
+    -------
+    What `rarescan.scan` would.
+    """
     options, folder = commands.BatchFinish.of(keywords), RunFolder.at(run)
     if not folder.is_finished:
         with folder.unless_overtaken(folder.state):
-            saved = SavedPlan.open(folder)
+            saved = ScanPlan.open(folder)
             _check_none_is_missing(status(run))
             with open_executor(options, progress=progress) as executor:
-                Scan.open(saved).finish(folder, saved, executor)
+                finish_scan(folder, saved, executor)
     elif lost := folder.lost(deep=True):
         raise InputError(f"{folder.path} has lost {lost[0]}. Repeat `batch plan` and its jobs")
-    if options.report:
-        report_if_missing(folder)
-    return results_of(folder) if load else None
+    return conclude(folder, report=options.report, load=load)
 
 
 def _check_none_is_missing(so_far: Status) -> None:

@@ -116,7 +116,7 @@ def _concordance(
     # Not above: these load Zarr and Numba, which the mixture does not need.
     from rarescan.io.annotations.predictors import read_calls
     from rarescan.io.genotypes import Genotypes
-    from rarescan.jobs.scan.finished import FinishedRun
+    from rarescan.jobs.finished import FinishedRun
 
     if not isinstance(results, pd.DataFrame) and locate(results).is_dir():
         genotypes = FinishedRun.open(results, stores).cohort.genotypes

@@ -17,7 +17,7 @@ from rarescan.io.genotypes.sources import fingerprints_of, open_source
 from rarescan.io.genotypes.sources.source import Source
 from rarescan.io.genotypes.species import autosomes_of, count_autosomes
 from rarescan.io.genotypes.staging import Piece, StagingTask, in_genome_order, stage
-from rarescan.io.genotypes.writer import finish_store, write_records
+from rarescan.io.genotypes.writer import Written, finish_store, write_records
 from rarescan.io.storage.files import Location, Place, locate, remove
 from rarescan.io.storage.fingerprints import digest
 from rarescan.jobs.execution import Executor, open_executor
@@ -151,7 +151,9 @@ class ConversionJob:
         builds = (build_of(source.contig_lengths) for source in sources)
         genome_build = options.genome_build or next(filter(None, builds), None)
         with layout.claim(store, self.recipe) as staging:
-            reading, writing = (Checkpoints.of(staging, step) for step in CONVERSION_STEPS)
+            reading, writing = map(
+                partial(Checkpoints.of, staging), CONVERSION_STEPS, (list[Piece], Written)
+            )
             task = partial(stage, staging, n_samples)
             staged = _map_missing(executor, reading, task, self.tasks, "Reading genotypes")
             pieces = [piece for pieces in staged for piece in pieces]

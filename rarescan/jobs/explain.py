@@ -8,28 +8,19 @@ import numpy as np
 import pandas as pd
 
 from rarescan.errors import InputError
-from rarescan.io.runs.results import open_results
-from rarescan.io.runs.state import read_weightings
+from rarescan.io.runs.results import Results
 from rarescan.io.storage.files import Run
 from rarescan.io.tables.choices import position_of
-from rarescan.jobs.scan.finished import FinishedRun
-from rarescan.jobs.scan.inputs import (
-    association_of,
-)
+from rarescan.jobs.finished import FinishedRun
+from rarescan.jobs.partitions import Partition
+from rarescan.jobs.score import WeightedSets, score_partition
 from rarescan.options import commands
 from rarescan.options.base import takes
 from rarescan.scanner.array_types import Floats, Indexes
-from rarescan.scanner.association.batch import SetBatch, TraitBatch
-from rarescan.scanner.association.catalogue import (
-    NOTE_TEXTS,
-    Note,
-    p_values,
-    result_fields,
-    run_tests,
-)
-from rarescan.scanner.association.genotypes import analyse, variant_sums
-from rarescan.scanner.association.vt import vt
+from rarescan.scanner.association.catalogue import NOTE_TEXTS, Note, p_values, run_tests
+from rarescan.scanner.models import NullModel
 from rarescan.scanner.ragged import owners_of
+from rarescan.scanner.scores.set_scores import SetScores
 from rarescan.scanner.sets import VariantSets
 from rarescan.scanner.variants import Variants
 
@@ -51,54 +42,55 @@ class Explanation:
 
 @takes(commands.Explain)
 def explain(run: Run, set: str, **keywords: Any) -> Explanation:
-    """List a set's variants with their carriers, own tests and leave-one-out p-values.
+    """List a set's variants with their carriers, their own tests and leave-one-out p-values.
 
-    `trait` and `weights` default to those under which the set has its smallest p-value.
+    Parameters
+    ----------
+    run
+        A finished scan's folder, or its results.
+    set
+        The set's name in sets.tsv.
+
+    Returns
+    -------
+    The set's rows, computed again, and a row for each of its variants.
+
+    Examples
+    --------
+    >>> found = rarescan.explain("genes", "GENE1_84")
+    >>> found.trait, "without_skat" in found.variants
+    ('LDL', True)
     """
     options = commands.Explain.of(keywords)
-    old, trait, weights = FinishedRun.open(run, options.genotypes), options.trait, options.weights
-    if not (tests := old.settings.set_tests):
+    old = FinishedRun.open(run, options.genotypes)
+    if not (tests := old.record.settings.set_tests):
         raise InputError(f"{old.folder.path} tested no sets")
-    genes, finder, weightings = read_weightings(old.state)
-    number = _choose(set, old.saved.labels["set"].to_pylist(), "set", old)
-    if not old.saved.sizes[number]:
-        raise InputError(f"set {set}: {NOTE_TEXTS[Note(old.saved.notes[number])]}")
-    trait, column = _strongest(old, number, trait, weights, [w.name for w in weightings])
-
-    ranges = old.saved.ranges.take(np.array([number]))
-    variants = old.cohort.load(ranges)
-    sets = ranges.among(variants.index)
-    found = finder.rows(variants, sets.members, genes[number])
-    sets = sets._replace(weights=weightings[column].multipliers(found, variants, sets.members))
-    blocks = old.cohort.genotypes.blocks
-    chrom = blocks.chrom[blocks.holding(ranges.first[:1])[0]]
-    analysis = next(each for each in old.models.analyses if trait in each.traits)
-    with analysis.open(old.state, chrom) as saved:
-        model, analysed = saved.model(trait), analyse(variants.carriers, saved.projection())
-    keys = sets.keys(variants.position)
-    batch = SetBatch.of(analysed, variants.maf, sets, keys, weightings[column].beta)
-    whole = TraitBatch(
-        batch, model, variant_sums(analysed, model.residuals), association_of(old.settings)
-    )
-    members = batch.sets.members
-    if not len(members):
-        raise InputError(
-            f"set {set} has no variant to test for {trait}, as {weightings[column].name}"
-        )
-
-    table = _describe_variants(old, variants, whole)
+    plan, number = old.plan, _choose(set, old.sets.labels["set"].to_pylist(), "set", old)
+    if not old.sets.sizes[number]:
+        raise InputError(f"set {set}: {NOTE_TEXTS[Note(old.sets.notes[number])]}")
+    weightings = [weighting.name for weighting in plan.annotations.weightings]
+    trait, column = _strongest(old, number, options, weightings)
+    partition = _partition_of(old, number, column)
+    weighted, group = WeightedSets.read(plan, partition), plan.group_of[trait]
+    projection = plan.models.projection(group, partition.chrom)
+    models = plan.models.read(group, partition.chrom, projection, [trait])
+    ((model, by_weighting),) = score_partition(weighted, models, plan.settings)
+    scores, sets = by_weighting[column], weighted.sets[column]
+    if not len(members := scores.covariance.sets.members):
+        raise InputError(f"set {set} has no variant to test for {trait}, as {weightings[column]}")
+    table = _describe_variants(old, weighted.variants, scores, model)
     table["weight"] = sets.weights[np.isin(sets.members, members)]
-    alone = VariantSets.of_ranges(members, members + 1)
-    own = _results(whole, alone, ["single"]).drop(columns=["note", "n_variants", "mac"])
+    own = _results(scores, model, VariantSets.of_ranges(members, members + 1), ["single"])
+    own = own.drop(columns=["note", "n_variants", "mac"])
     table = pd.concat([table, own.dropna(axis=1, how="all")], axis=1)
     limit = MOST_LEFT_OUT if len(members) <= MOST_LEFT_OUT else FEW_LEFT_OUT
     left_out = np.sort(np.argsort(-own["neg_log10_p"].to_numpy(), kind="stable")[:limit])
-    for test, p in zip(tests, _leave_one_out(whole, left_out, tests).T, strict=True):
+    for test, p in zip(tests, _leave_one_out(scores, model, left_out, tests).T, strict=True):
         table[f"without_{test}"] = pd.Series(p, index=left_out)
-    rows = _results(whole, batch.sets, tests).dropna(axis=1, how="all")
+    rows = _results(scores, model, scores.covariance.sets, tests).dropna(axis=1, how="all")
     rows.insert(0, "test", tests)
-    threshold = float(whole.shared(vt).details["threshold"][0])
-    return Explanation(set, trait, weightings[column].name, rows, threshold, table)
+    threshold = float(run_tests(scores, model, ["vt"])["threshold"][0, 0])
+    return Explanation(set, trait, weightings[column], rows, threshold, table)
 
 
 def _choose(name: str, names: list[str], kind: str, old: FinishedRun) -> int:
@@ -106,55 +98,70 @@ def _choose(name: str, names: list[str], kind: str, old: FinishedRun) -> int:
 
 
 def _strongest(
-    old: FinishedRun, number: int, trait: str | None, weights: str | None, weightings: list[str]
+    old: FinishedRun, number: int, options: commands.Explain, weightings: list[str]
 ) -> tuple[str, int]:
-    traits = list(old.record["traits"])
-    heights = open_results(old.folder)["neg_log10_p"][:, number, : len(weightings)].to_numpy()
-    heights = np.nan_to_num(heights, nan=-1).max(axis=2)
-    rows = range(len(traits)) if trait is None else [_choose(trait, traits, "trait", old)]
-    columns = (
-        range(len(weightings))
-        if weights is None
-        else [_choose(weights, weightings, "weights", old)]
+    """The trait and the weighting that were asked for, or else those of the smallest p-value."""
+    traits = list(old.record.traits)
+    results = Results.open(old.folder).all_tables()["neg_log10_p"][:, number, : len(weightings)]
+    best = np.nan_to_num(results.to_numpy(), nan=-1).max(axis=2)
+    rows, columns = (
+        range(len(names)) if asked is None else [_choose(asked, names, kind, old)]
+        for kind, asked, names in (
+            ("trait", options.trait, traits),
+            ("weights", options.weights, weightings),
+        )
     )
-    row, column = max(((r, c) for r in rows for c in columns), key=lambda at: heights[at])
+    row, column = max(((r, c) for r in rows for c in columns), key=lambda at: best[at])
     return traits[row], column
 
 
-def _describe_variants(old: FinishedRun, variants: Variants, whole: TraitBatch) -> pd.DataFrame:
-    members, carriers = whole.batch.sets.members, variants.carriers
+def _partition_of(old: FinishedRun, number: int, weighting: int) -> Partition:
+    """A partition that holds one set, wanted under one weighting."""
+    chosen, blocks = np.array([number]), old.cohort.genotypes.blocks
+    ranges = old.sets.ranges.take(chosen)
+    chrom, first = int(blocks.chrom[blocks.holding(ranges.first[0])]), int(ranges.first[0])
+    wanted = np.arange(old.sets.signatures.shape[1])[None] == weighting
+    return Partition(chrom, first, first + 1, chosen, ranges, old.sets.genes[chosen], wanted)
+
+
+def _describe_variants(
+    old: FinishedRun, variants: Variants, scores: SetScores, model: NullModel
+) -> pd.DataFrame:
+    members, carriers = scores.covariance.sets.members, variants.carriers
     table = old.cohort.genotypes.labels(variants.index[members]).to_pandas()
     table["effect_allele"] = table["alt"].where(variants.alt_is_minor[members], table["ref"])
-    table["maf"], table["mac"] = variants.maf[members], whole.batch.genotypes.mac[members]
-    included = whole.batch.genotypes.projection.variances[carriers.samples] > 0
-    carries, is_case = carriers.copies >= 0.5, whole.model.residuals[carriers.samples] > 0
-    groups = {"carriers": carries}
-    if whole.model.risks is not None:
-        groups |= {"case_carriers": carries & is_case, "control_carriers": carries & ~is_case}
-    for name, flags in (groups | {"missing": np.isnan(carriers.copies)}).items():
-        owners = owners_of(carriers.starts)[flags & included]
+    table["maf"], table["mac"] = variants.maf[members], scores.covariance.mac[members]
+    carries, groups = carriers.copies >= 0.5, model.groups_among(carriers.samples)
+    counted = {"carriers": carries} | {
+        f"{name}_carriers": carries & x for name, x in groups.items()
+    }
+    for name, flags in (counted | {"missing": np.isnan(carriers.copies)}).items():
+        owners = owners_of(carriers.starts)[flags & model.included[carriers.samples]]
         table[name] = np.bincount(owners, minlength=len(variants))[members]
     return table
 
 
-def _results(whole: TraitBatch, sets: VariantSets, tests: Sequence[str]) -> pd.DataFrame:
+def _results(
+    scores: SetScores, model: NullModel, sets: VariantSets, tests: Sequence[str]
+) -> pd.DataFrame:
     """A row per set and test. The sets share the random stream of the one explained."""
-    batch = whole.batch
-    keys = np.repeat(batch.keys, sets.n_sets)
-    batch = replace(batch, sets=sets.normalised(), keys=keys)
-    table = run_tests(replace(whole, batch=batch), tests)
-    rows = pd.DataFrame(table.reshape(len(table), -1).T, columns=result_fields(tests))
+    keys = np.repeat(scores.covariance.keys, sets.n_sets)
+    covariance = replace(scores.covariance, sets=sets.normalised(), keys=keys)
+    results = run_tests(replace(scores, covariance=covariance), model, tests)
+    rows = pd.DataFrame({field: values.ravel() for field, values in results.items()})
     rows.insert(0, "p", p_values(rows["neg_log10_p"].to_numpy()))
     return rows.assign(note=rows["note"].map(NOTE_TEXTS), n_variants=rows["n_variants"].astype(int))
 
 
-def _leave_one_out(whole: TraitBatch, left_out: Indexes, tests: Sequence[str]) -> Floats:
-    sets, parts = whole.batch.sets, []
+def _leave_one_out(
+    scores: SetScores, model: NullModel, left_out: Indexes, tests: Sequence[str]
+) -> Floats:
+    """The set's p-values, by member left out and test."""
+    sets, parts = scores.covariance.sets, []
     size = len(sets.members)
-    for some in np.array_split(
-        left_out, min(len(left_out), 1 + size * len(left_out) // _MEMBERS_AT_ONCE)
-    ):
+    n_parts = min(len(left_out), 1 + size * len(left_out) // _MEMBERS_AT_ONCE)
+    for some in np.array_split(left_out, n_parts):
         copies = sets.take(np.zeros(len(some), np.int64))
         without = copies.where((np.arange(size) != some[:, None]).ravel())
-        parts.append(_results(whole, without, tests)["p"].to_numpy())
+        parts.append(_results(scores, model, without, tests)["p"].to_numpy())
     return np.concatenate(parts).reshape(len(left_out), len(tests))

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from rarescan.errors import InputError
-from rarescan.io.runs.folder import RunFolder
-from rarescan.io.runs.results import open_results
+from rarescan.io.runs.results import Results
 from rarescan.io.runs.signals import SIGNALS
 from rarescan.io.storage.files import Run
 
@@ -15,13 +14,43 @@ if TYPE_CHECKING:
 
 
 def load(run: Run) -> "xarray.Dataset":
-    """The results that `scan`, `rescore` or `pinpoint` returned when it wrote this folder."""
-    return open_results(RunFolder.at(run))
+    """Open a finished run.
+
+    Parameters
+    ----------
+    run
+        Its folder.
+
+    Returns
+    -------
+    The results that `scan`, `rescore` or `pinpoint` returned when it wrote the folder.
+
+    Examples
+    --------
+    >>> rarescan.load("genes")["q"].dims
+    ('trait', 'set', 'weights', 'test')
+    """
+    return Results.open(run).dataset()
 
 
 def signals(run: Run) -> pd.DataFrame:
-    """The rows of signals.tsv: one for each variant of each signal. `run` may be its results."""
-    results = load(run)
-    if "signal_signal" not in results.variables:
-        raise InputError(f"{results.attrs['run']} was not resolved into signals")
-    return pd.DataFrame({name: results[f"signal_{name}"].to_numpy() for name in SIGNALS.names})
+    """List a finished scan's signals.
+
+    Parameters
+    ----------
+    run
+        Its folder, or its results.
+
+    Returns
+    -------
+    The rows of signals.tsv: one for each variant of each signal.
+
+    Examples
+    --------
+    >>> rarescan.signals("genes")["trait"].unique().tolist()
+    ['LDL', 'DISEASE']
+    """
+    tables = Results.open(run).all_tables()
+    if "signal_signal" not in tables:
+        raise InputError(f"{tables.attrs['run']} was not resolved into signals")
+    return pd.DataFrame({name: tables[f"signal_{name}"].to_numpy() for name in SIGNALS.names})

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from rarescan.errors import InputError
 from rarescan.io.runs.folder import RunFolder
-from rarescan.io.runs.results import open_results
+from rarescan.io.runs.record import ScanRecord
+from rarescan.io.runs.results import Results
 from rarescan.io.runs.summaries import FORMAT_VERSION as STUDY_FORMAT
 from rarescan.io.storage.files import Location, Run, write_whole
-from rarescan.io.storage.fingerprints import digest
 from rarescan.options import commands
 from rarescan.options.base import takes
 
@@ -68,8 +68,8 @@ def _run_page(folder: RunFolder, traits: Sequence[str], loci: int) -> "Page":
     from rarescan.reports.pages.scan_page import leading_traits, scan_page
     from rarescan.reports.view import RunView
 
-    record = folder.read_record()
-    view = RunView(open_results(folder, lazily=True))
+    results = Results.open(folder, verify=True)
+    record, view = results.record, RunView(results.all_tables())
     drawn = list(dict.fromkeys(view.choose("trait", name, view.traits) for name in traits))
     if not drawn:
         leading = leading_traits(record)[:TRAITS_DRAWN]
@@ -79,17 +79,17 @@ def _run_page(folder: RunFolder, traits: Sequence[str], loci: int) -> "Page":
     return scan_page(record, view, _first_run(record), drawn, loci)
 
 
-def _first_run(record: dict[str, Any]) -> "RunView | None":
+def _first_run(record: ScanRecord) -> "RunView | None":
     """A rescore's, unless it has gone or another has taken its place."""
     from rarescan.reports.view import RunView
 
-    if "rescored_from" not in record:
+    if record.rescored_from is None:
         return None
     try:
-        folder = RunFolder.at(record["rescored_from"])
-        if digest(folder.read_record()) != record.get("first_run_fingerprint"):
+        folder = RunFolder.at(record.rescored_from)
+        if folder.fingerprint() != record.first_run_fingerprint:
             return None
-        return RunView(open_results(folder, lazily=True))
+        return RunView(Results.open(folder).all_tables())
     except (InputError, OSError):
         return None
 

@@ -4,27 +4,31 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import numpy as np
 
 from rarescan.errors import InputError
+from rarescan.io.annotations import check_annotation_options
 from rarescan.io.runs.folder import RunFolder
-from rarescan.io.runs.state import NULL_PREFIX
-from rarescan.io.storage.files import Run, copy_file, lies_in, locate, names_in, unless_left_empty
+from rarescan.io.runs.record import FORMAT_VERSION
+from rarescan.io.runs.state import PlannedSets, SavedModels
+from rarescan.io.storage.files import Run, lies_in, locate, unless_left_empty
 from rarescan.jobs.execution import open_executor
-from rarescan.jobs.report import report_if_missing
-from rarescan.jobs.scan.finished import FinishedRun
-from rarescan.jobs.scan.inputs import (
-    check_files,
-    definitions_of,
+from rarescan.jobs.finished import FinishedRun
+from rarescan.jobs.inputs import check_files, describe_settings, identity_of, read_definitions
+from rarescan.jobs.partitions import memory_budget
+from rarescan.jobs.plan import ScanPlan
+from rarescan.jobs.planning import (
+    check_no_set_spans_chromosomes,
+    identity_of_sets,
+    plan_sets,
+    save_plan,
 )
-from rarescan.jobs.scan.reuse import Reuse
-from rarescan.jobs.scan.sizing import Sizing
-from rarescan.jobs.scan.steps import Scan, results_of
-from rarescan.jobs.scan.work import Work
+from rarescan.jobs.reduce import Reuse
+from rarescan.jobs.scan import carry_out, conclude
 from rarescan.options import commands
 from rarescan.options.base import DATA_FRAME, given, takes
 from rarescan.options.scan import ScanSettings, ScoringOptions
-from rarescan.scanner.association.catalogue import result_fields
 
 if TYPE_CHECKING:
     import xarray
@@ -36,36 +40,64 @@ _KEPT_UNLESS_GIVEN = ("transcripts", "fdr_method", "fdr")
 def rescore(
     run: Run, *, progress: bool = False, load: bool = True, **keywords: Any
 ) -> "xarray.Dataset | None":
-    """Give what `scan` would with these options and the run's others."""
+    """Give what `scan` would with these options and the run's others, computing only what differs.
+
+    `annotations`, `transcripts`, `fdr_method` and `fdr` stay as they were unless they are given.
+    The other options for scoring start afresh.
+
+    Parameters
+    ----------
+    run
+        A finished scan's folder, or its results.
+    progress
+        Show progress bars in a terminal.
+    load
+        If false, the results are only written.
+
+    Returns
+    -------
+    What `rarescan.scan` would.
+
+    Examples
+    --------
+    >>> again = rarescan.rescore("genes", annotations="annotations.tsv", masks="lof", out="lof")
+    >>> again["weights"].values.tolist()
+    ['lof']
+    """
     options = commands.Rescore.of(keywords)
     old, new = FinishedRun.open(run, options.genotypes), RunFolder.at(options.out)
     _check_is_apart(new, old)
     new.check_is_ours_or_empty()
-    settings, sizing = _settings(old, options, given(keywords)), Sizing.of(options)
-    definitions = None if settings.sets in (None, DATA_FRAME) else definitions_of(settings)
-    overwrite = options.overwrite
+    memory_budget(options.memory)
+    settings = _settings(old, options, given(keywords))
+    check_annotation_options(settings)
+    definitions = None if settings.sets in (None, DATA_FRAME) else read_definitions(settings)
     with (
         open_executor(options, progress=progress, is_finished=new.is_whole) as executor,
         unless_left_empty(new.path),
     ):
-        work = Work.plan(settings, old.cohort, definitions, executor, old.sets)
-        identity = settings.identity() | work.identity() | {"the first run": old.fingerprint}
-        if not new.holds_whole(identity, overwrite=overwrite):
-            reuse = _reuse(work, old)
-            with new.claiming(identity, overwrite=overwrite) as state:
+        plan, sets = plan_sets(settings, old.cohort, definitions, executor, old.sets)
+        _check_has_null_models(old, plan, sets)
+        reuse = _reuse(old, sets)
+        identity = identity_of(settings) | identity_of_sets(plan, sets)
+        identity["the first run"] = reuse.fingerprint
+        if not new.holds_whole(identity, overwrite=options.overwrite):
+            with new.claiming(identity, overwrite=options.overwrite) as state:
                 old.folder.check_results()
-                for name in names_in(old.state):
-                    if name.startswith(NULL_PREFIX):
-                        copy_file(old.state / name, state / name)
-            Scan.of(state, work, old.models, _inputs(old), reuse).carry_out(new, sizing, executor)
-    if options.report:
-        report_if_missing(new)
-    return results_of(new) if load else None
+                SavedModels(old.folder.state).copy_to(state)
+                new.write_failures(state, old.folder.read_failures())
+            plan = replace(plan, groups=old.groups, state=state)
+            described = _describe(old, settings, reuse)
+            covariates = max(len(trait.covariates) for trait in old.record.traits.values())
+            with new.unless_overtaken(state):
+                saved = save_plan(plan, sets, described, covariates, options, executor, reuse)
+                carry_out(new, saved, executor)
+    return conclude(new, report=options.report, load=load)
 
 
 def _settings(old: FinishedRun, options: commands.Rescore, given: Collection[str]) -> ScanSettings:
     """The run's settings, with the new scoring options."""
-    if not old.settings.set_tests:
+    if not old.record.settings.set_tests:
         raise InputError(f"{old.folder.path} tested no sets, so weights would change nothing")
     check_files(options)
     changes = {
@@ -75,9 +107,9 @@ def _settings(old: FinishedRun, options: commands.Rescore, given: Collection[str
     }
     changes["annotations"] = options.annotations or old.unchanged_files("annotations")
     # Only a file of sets can matter again: it may hold categories and weights.
-    if old.settings.sets not in (None, DATA_FRAME):
+    if old.record.settings.sets not in (None, DATA_FRAME):
         changes["sets"] = old.unchanged_files("sets")[0]
-    settings = replace(old.settings, **changes)
+    settings = replace(old.record.settings, **changes)
     if settings.highest_bin > settings.max_maf:
         raise InputError(
             f"--maf-bins {settings.highest_bin:g}: {old.folder.path} holds only variants with a "
@@ -92,21 +124,46 @@ def _check_is_apart(new: RunFolder, old: FinishedRun) -> None:
             raise InputError(f"--out {new.path} is or lies in {path}, which rescore never alters")
 
 
-def _inputs(old: FinishedRun) -> dict[str, Any]:
-    return {
-        "rescored_from": str(old.folder.path),
-        "first_run_fingerprint": old.fingerprint,
-        "genotypes": old.record["genotypes"] | {"stores": list(old.cohort.genotypes.paths)},
-        "samples": old.record["samples"],
-        "files": {k: v for k, v in old.record["files"].items() if k != "annotations"},
+def _check_has_null_models(old: FinishedRun, plan: ScanPlan, sets: PlannedSets) -> None:
+    """With --loco, new genes may lie on a chromosome that the run has no predictions for."""
+    if plan.settings.loco is None:
+        return
+    check_no_set_spans_chromosomes(plan, sets)
+    for chrom in plan.chromosomes:
+        if not SavedModels(old.folder.state).has(old.groups[0], chrom):
+            raise InputError(
+                f"{old.folder.path} has no --loco null models for chromosome "
+                f"{plan.cohort.genotypes.chromosomes[chrom]}, where these annotations put genes. "
+                "Scan again with them"
+            )
+
+
+def _describe(old: FinishedRun, settings: ScanSettings, reuse: Reuse) -> dict[str, Any]:
+    """The fields of the new record that describe the inputs and the traits."""
+    record, described = old.record, describe_settings(settings)
+    files = {name: its for name, its in record.files.items() if name != "annotations"}
+    stores, renew = list(old.cohort.genotypes.paths), msgspec.structs.replace
+    return described | {
+        "rescored_from": reuse.run,
+        "first_run_fingerprint": reuse.fingerprint,
+        "files": described["files"] | files,
+        "genotypes": renew(record.genotypes, stores=stores),
+        "samples": record.samples,
+        "covariates": record.covariates,
+        "notes": record.notes,
+        "failed_traits": record.failed_traits,
+        "traits": {
+            name: renew(trait, families=[], top=[], signals=None)
+            for name, trait in record.traits.items()
+        },
     }
 
 
-def _reuse(work: Work, old: FinishedRun) -> Reuse:
-    signatures = work.signatures.by_weighting
-    source = np.full(signatures.shape, -1)
-    if all(map(np.array_equal, work.sets.ranges, old.saved.ranges)):
-        for number, earlier in enumerate(old.saved.signatures.T):
-            source[signatures == earlier[:, None]] = number
-    traits, fields = list(old.record["traits"]), result_fields(old.settings.set_tests)
-    return Reuse(str(old.folder.path), old.fingerprint, traits, fields, source)
+def _reuse(old: FinishedRun, sets: PlannedSets) -> Reuse:
+    """A run of an earlier format treated missing calls and X otherwise, so none of it is copied."""
+    source = np.full(sets.signatures.shape, -1)
+    same_sets = all(map(np.array_equal, sets.ranges, old.sets.ranges))
+    if same_sets and old.record.format == FORMAT_VERSION:
+        for number, earlier in enumerate(old.sets.signatures.T):
+            source[sets.signatures == earlier[:, None]] = number
+    return Reuse(str(old.folder.path), old.folder.fingerprint(), source)

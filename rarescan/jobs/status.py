@@ -36,7 +36,22 @@ class Status:
 
 
 def status(run: Run) -> Status:
-    """The progress and the failures of a run, a store or a study."""
+    """Tell how far a run, a store or a study has come, from its folder alone.
+
+    Parameters
+    ----------
+    run
+        The folder.
+
+    Returns
+    -------
+    Its step, the partitions and jobs that are missing, and what has failed.
+
+    Examples
+    --------
+    >>> rarescan.status("genes").is_finished
+    True
+    """
     folder = RunFolder.at(run)
     path = str(folder.path)
     if is_store(folder.path):
@@ -46,7 +61,7 @@ def status(run: Run) -> Status:
     if folder.is_finished:
         if lost := folder.lost(deep=True):
             return Status(path, "damaged", failures=dict.fromkeys(lost, "is gone or has changed"))
-        failed = folder.read_record()["failed_traits"]
+        failed = folder.read_failures()
         return Status(path, FINISHED, failures={f"trait {t}": why for t, why in failed.items()})
     if folder.is_begun and (listed := (pieces := Pieces.of(folder.state)).read_list()) is not None:
         missing = pieces.missing(listed)

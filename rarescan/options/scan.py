@@ -220,6 +220,10 @@ class TestOptions(Options):
         return tuple(test for test in self.tests if test != "single")
 
 
+class AssociationOptions(ModelOptions, TestOptions):
+    """What the tests read."""
+
+
 class FdrOptions(Options):
     """How discoveries are counted."""
 
@@ -257,7 +261,7 @@ class StudySettings(TraitOptions, ModelOptions, CohortOptions, SetOptions):
     """What `scan` and `pinpoint` share: measured traits, and the genotypes to test them on."""
 
 
-class ScanSettings(StudySettings, WindowOptions, TestOptions, ScoringOptions):
+class ScanSettings(StudySettings, WindowOptions, AssociationOptions, ScoringOptions):
     """Everything that a scan's results depend on. `run.json` records it."""
 
     loco: File = option(None, "REGENIE's step 1 _pred.list, used as offsets.")

@@ -54,6 +54,10 @@ class NoiseOptions(Options):
         None, "Make traits binary, with this share of cases.", above=0, below=1
     )
 
+    @property
+    def type_of_traits(self) -> str:
+        return "quantitative" if self.case_share is None else "binary"
+
 
 class TraitDesign(NoiseOptions):
     """How a simulated trait depends on genotypes. The defaults are the window paper's Table 1.

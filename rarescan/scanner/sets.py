@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from rarescan.scanner.ragged import expand_ranges, owners_of, starts_of
 
+DEFAULT_BETA = (1.0, 25.0)  # SKAT's: a variant is weighted by this Beta density at its MAF
+
 
 class VariantSets(NamedTuple):
     """Set i holds the variants `members[starts[i]:starts[i + 1]]`, each with a weight."""

@@ -12,17 +12,13 @@ from rarescan.io.annotations import AnnotationPlan, plan_annotations
 from rarescan.io.sets import read_genes
 from rarescan.io.tables import TableSource
 from rarescan.io.tables.reader import name_of
+from rarescan.jobs.cohort import Cohort
 from rarescan.jobs.execution import Executor
-from rarescan.jobs.scan.cohort import Cohort
 from rarescan.options.simulation import CLASSES, TraitDesign
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.genome import chromosome_key
 from rarescan.scanner.variants import Variants
 from rarescan.studies.simulation.traits import Causal, GeneRows, Pool, choose_causal, trait_values
-
-
-def trait_name(replicate: int) -> str:
-    return f"T{replicate + 1}"
 
 
 @dataclass(frozen=True)

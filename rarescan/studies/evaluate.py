@@ -10,13 +10,13 @@ import pandas as pd
 
 from rarescan.errors import InputError
 from rarescan.io.runs.folder import RunFolder
-from rarescan.io.runs.results import open_results
+from rarescan.io.runs.results import Results
 from rarescan.io.runs.summaries import write_frames
 from rarescan.io.storage.files import Run, locate
 from rarescan.io.storage.staging import staged_files
+from rarescan.jobs.cohort import Cohort, match_variants
 from rarescan.jobs.execution import Executor, open_executor
-from rarescan.jobs.scan.cohort import Cohort
-from rarescan.jobs.scan.finished import FinishedRun
+from rarescan.jobs.finished import FinishedRun
 from rarescan.options import commands
 from rarescan.options.base import takes
 from rarescan.options.simulation import Criteria
@@ -90,9 +90,9 @@ def evaluate(run: Run, *, progress: bool = False, **keywords: Any) -> Evaluation
         raise InputError(
             f"{out} holds a run, whose signals.tsv would be lost. Choose another --out"
         )
-    methods = keywords.get("fdr_methods") or finished.settings.fdr_method
+    methods = keywords.get("fdr_methods") or finished.record.settings.fdr_method
     criteria = options.only(Criteria, fdr_methods=methods)
-    results, names = open_results(finished.folder), list(finished.record["traits"])
+    results, names = Results.open(finished.folder).all_tables(), list(finished.record.traits)
     listed = read_truth(
         options.truth, traits=names, chromosomes=finished.cohort.genotypes.chromosomes
     )
@@ -131,12 +131,12 @@ def _label(
     least_r: float,
     executor: Executor,
 ) -> list[_Trait]:
-    cohort, names = run.cohort, list(run.record["traits"])
+    cohort, names = run.cohort, list(run.record.traits)
     variants = cohort.anywhere().load_each(np.concatenate(causal))
     links = link_variants(cohort, variants, least_r, executor)
-    of_sets, of_variants = SetLinks.of(links, run.saved.ranges), None
-    if "single" in run.settings.tests:
-        if run.settings.common:
+    of_sets, of_variants = SetLinks.of(links, run.sets.ranges), None
+    if "single" in run.record.settings.tests:
+        if run.record.settings.common:
             links = link_variants(cohort.with_common_variants(), variants, least_r, executor)
         of_variants = _link_tested_variants(cohort, results, links)
     return [
@@ -152,7 +152,7 @@ def _find_causal(
     if listed.rows.empty:
         return [np.empty(0, np.int64)] * n_traits
     definitions = listed.definitions
-    rows, indexes, _ = cohort.match(definitions, executor)
+    rows, indexes, _ = match_variants(cohort.genotypes, definitions, executor)
     found = pd.DataFrame({"variant": definitions.variants["variant"].iloc[rows], "index": indexes})
     pairs = listed.rows.merge(found, how="left")
     if len(absent := pairs[pairs["index"].isna()]):
@@ -203,7 +203,7 @@ def _label_table(run: FinishedRun, traits: Sequence[_Trait], criteria: Criteria)
     parts = []
     for trait in traits:
         best = pd.Series(trait.sets.r).groupby(trait.sets.sets).max()
-        table = run.saved.labels.take(best.index.to_numpy()).to_pandas().assign(r=best.to_numpy())
+        table = run.sets.labels.take(best.index.to_numpy()).to_pandas().assign(r=best.to_numpy())
         table.insert(0, "trait", trait.name)
         flags = {
             label_name(r): best.index.isin(trait.sets.pairs(r)[1]) for r in criteria.definitions

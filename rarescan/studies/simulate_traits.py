@@ -15,8 +15,11 @@ from rarescan.jobs.execution import open_executor
 from rarescan.options import commands
 from rarescan.options.scan import ScanSettings
 from rarescan.options.simulation import TraitDesign
-from rarescan.studies.drawn_traits import DrawnTraits, trait_name
-from rarescan.studies.inputs import opened_cohort
+from rarescan.studies.drawn_traits import DrawnTraits
+from rarescan.studies.replicates import (
+    opened_cohort,
+    trait_name,
+)
 
 FILE_NAMES = ("phenotypes.tsv", "truth.tsv", "simulation.json")
 MOST_VALUES = 200_000_000  # people times traits in one phenotype file
@@ -38,7 +41,7 @@ def simulate_traits(
     with (
         staged_files(locate(options.out), FILE_NAMES, overwrite=options.overwrite) as draft,
         open_executor(options, progress=progress) as executor,
-        opened_cohort(genotypes, settings, draft, executor) as cohort,
+        opened_cohort(genotypes, settings, draft, executor) as (cohort, _),
     ):
         if replicates > (most := MOST_VALUES // len(cohort.samples)):
             raise InputError(

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -9,23 +10,27 @@ import numpy as np
 import pandas as pd
 
 from rarescan.errors import InputError
+from rarescan.io.runs.state import PlannedSets
 from rarescan.io.runs.summaries import write_frames
 from rarescan.io.storage.files import Place, locate
 from rarescan.io.storage.staging import staged_files
 from rarescan.jobs.execution import open_executor
-from rarescan.jobs.scan.inputs import (
-    definitions_of,
-)
-from rarescan.jobs.scan.work import Work
+from rarescan.jobs.plan import ScanPlan
+from rarescan.jobs.planning import plan_sets
+from rarescan.jobs.score import WeightedSets, score_partition
 from rarescan.options import commands
 from rarescan.options.base import takes
 from rarescan.options.scan import ScanSettings
 from rarescan.options.simulation import TraitDesign
 from rarescan.scanner.annotation.signatures import LEFT_OUT
 from rarescan.scanner.array_types import Floats
+from rarescan.scanner.models import NullModel
 from rarescan.scanner.ragged import batches_of
-from rarescan.studies.inputs import opened_cohort
-from rarescan.studies.replicates import FittedTraits, LoadedSets, ReplicateScanner
+from rarescan.studies.replicates import (
+    ReplicateScanner,
+    fit_replicates,
+    opened_cohort,
+)
 from rarescan.studies.simulation.traits import add_noise
 from rarescan.studies.truth import family_wise
 
@@ -77,46 +82,52 @@ def threshold(
     with (
         staged_files(locate(options.out), files, overwrite=options.overwrite) as draft,
         open_executor(options, progress=progress) as executor,
-        opened_cohort(genotypes, settings, draft, executor) as cohort,
+        opened_cohort(genotypes, settings, draft, executor) as (cohort, inputs),
     ):
-        work = Work.plan(settings, cohort, definitions_of(settings), executor)
-        scale = _genome_over_part(work, options.genome_megabases, options.genome_sets)
-        scanner = ReplicateScanner.of(work, executor, share_weightings=False)
+        plan, sets = plan_sets(settings, cohort, inputs.definitions, executor)
+        scale = _genome_over_part(sets, options.genome_megabases, options.genome_sets)
+        scanner = ReplicateScanner.of(plan, sets, executor, share_weightings=False)
         nothing, smallest = np.zeros(len(cohort.samples)), []
         for numbers in batches_of(range(replicates), _BATCH_VALUES // len(nothing)):
             values = [(n, add_noise(design, nothing, seed=seed, replicate=n)) for n in numbers]
-            traits = FittedTraits.of(values, settings, binary=options.case_share is not None)
-            smallest.append(np.min(scanner.map(_smallest_p, traits), axis=0))
-        found = _summarise(work, np.concatenate(smallest), alpha, scale)
+            task = partial(
+                _smallest_p,
+                fit_replicates(values, design.type_of_traits, settings),
+                scanner.plan.settings,
+            )
+            smallest.append(np.min(scanner.map(task, f"Testing {len(values)} traits"), axis=0))
+        found = _summarise(plan, sets, np.concatenate(smallest), alpha, scale)
         write_frames(draft, vars(found))
     return found
 
 
-def _genome_over_part(work: Work, megabases: float, sets: int | None) -> float:
-    labels = work.sets.labels.to_pandas()[work.sets.sizes > 0]
-    if sets is not None:
-        if sets < len(labels):
-            raise InputError(f"--genome-sets is {sets:,}, but {len(labels):,} sets are here")
-        return sets / len(labels)
+def _genome_over_part(sets: PlannedSets, megabases: float, n_sets: int | None) -> float:
+    labels = sets.labels.to_pandas()[sets.sizes > 0]
+    if n_sets is not None:
+        if n_sets < len(labels):
+            raise InputError(f"--genome-sets is {n_sets:,}, but {len(labels):,} sets are here")
+        return n_sets / len(labels)
     chromosomes = labels.groupby("chrom")
     span = (chromosomes["end"].max() - chromosomes["start"].min() + 1).sum()
     return max(1, float(megabases * 1e6 / span))
 
 
-def _smallest_p(sets: LoadedSets, traits: FittedTraits) -> Floats:
+def _smallest_p(models: list[NullModel], settings: ScanSettings, sets: WeightedSets) -> Floats:
     """By replicate, test and weighting."""
-    tests = sets.settings.set_tests
-    smallest = np.ones((len(traits.models), len(tests), len(sets.batches)))
-    for row, model in zip(smallest, traits.models, strict=True):
-        for column, scored in sets.scored(model):
-            row[:, column] = [family_wise.smallest_p(scored, test) for test in tests]
+    tests = settings.set_tests
+    smallest = np.ones((len(models), len(tests), len(sets.sets)))
+    for row, (model, scores) in zip(smallest, score_partition(sets, models, settings), strict=True):
+        for column in np.flatnonzero(sets.wanted.any(axis=0)):
+            row[:, column] = [family_wise.smallest_p(scores[column], model, test) for test in tests]
     return np.maximum(smallest, np.finfo(float).tiny)
 
 
-def _summarise(work: Work, smallest: Floats, alpha: float, scale: float) -> Threshold:
-    tests, weights = work.settings.set_tests, [w.name for w in work.annotations.weightings]
+def _summarise(
+    plan: ScanPlan, sets: PlannedSets, smallest: Floats, alpha: float, scale: float
+) -> Threshold:
+    tests, weights = plan.settings.set_tests, [w.name for w in plan.annotations.weightings]
     families, smallest = list(product(tests, weights)), smallest.reshape(len(smallest), -1)
-    tested = (work.signatures.by_weighting != LEFT_OUT) & (work.sets.sizes > 0)[:, None]
+    tested = (sets.signatures != LEFT_OUT) & (sets.sizes > 0)[:, None]
     counts = np.tile(tested.sum(axis=0), len(tests))
     if len(families) > 1:
         families.append((TOGETHER, TOGETHER))

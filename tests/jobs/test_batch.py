@@ -14,9 +14,11 @@ from rarescan.cli import main
 from rarescan.io.runs import results
 from rarescan.io.runs.folder import RunFolder
 from rarescan.io.storage.archive import write_archive
+from rarescan.jobs import partitions, reduce
+from rarescan.jobs import plan as saved_plan
 from rarescan.jobs.batch import INDEX_VARIABLES
-from rarescan.jobs.scan import partitions, reduce, saved_plan, steps
-from rarescan.jobs.scan.saved_plan import SavedPlan
+from rarescan.jobs.plan import SavedPlan
+from rarescan.jobs.scan import steps
 
 TABLES = ("sets.tsv", "variants.tsv", "signals.tsv", "significant.tsv")
 OPTIONS = {"traits": "height,partial,skewed,disease", "tests": "skat,single", "covariates": "age"}

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
@@ -23,8 +23,9 @@ from rarescan.io.annotations.sites import LabelledGenotypes, Sites
 from rarescan.io.annotations.source import SetFileSource, Source
 from rarescan.io.annotations.vcf import VcfSource, is_vcf
 from rarescan.io.sets import SetDefinitions
-from rarescan.io.storage.files import locate
+from rarescan.io.storage.files import locate, names_a_file
 from rarescan.io.tables import TableSource
+from rarescan.options.scan import AnnotationOptions, ScoringOptions
 from rarescan.scanner.annotation.descriptions import describe
 from rarescan.scanner.annotation.genes import AnnotatedGenes, annotated_genes
 from rarescan.scanner.annotation.masks import BUILT_IN_MASKS
@@ -54,9 +55,24 @@ class AnnotationPlan:
     table: Annotations | None  # all that was read, to describe results with; tasks get None
     notes: list[str] = field(default_factory=list)  # sentences for the user
 
+    def for_tasks(self) -> "AnnotationPlan":
+        return replace(self, genes=None, table=None)
+
     def describe(self, rows: NDArray[np.int64]) -> dict[str, list[str]]:
         """The columns `consequence` and `annotations`, or none if no file was read."""
         return describe(self.table, rows) if self.table and self.report else {}
+
+
+def check_annotation_options(options: AnnotationOptions) -> None:
+    """Refuse what can be told without the genotypes: a wrong path, name, filter or header."""
+    _parse_all_masks(options.masks)
+    for origin in options.annotations:
+        open_source(origin)
+    if isinstance(options, ScoringOptions):
+        list(map(parse_weights, options.weights))
+        list(map(parse_maf_bin, options.maf_bins))
+        if options.strata and not names_a_file(options.strata):
+            parse_strata(options.strata, None)  # type: ignore[arg-type]
 
 
 def plan_annotations(

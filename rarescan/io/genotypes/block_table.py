@@ -15,8 +15,8 @@ from rarescan.errors import InputError
 from rarescan.io.genotypes import layout
 from rarescan.io.genotypes.packing import damaged, read_object
 from rarescan.io.genotypes.species import autosomes_of, count_autosomes
+from rarescan.io.storage.archive import table_from_array, table_to_array
 from rarescan.io.storage.files import locate, names_in
-from rarescan.io.storage.values import table_from_array, table_to_array
 from rarescan.scanner.genome import (
     HUMAN_AUTOSOMES,
     PARTS_OF_X,

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from rarescan.build import build_id
-from rarescan.io.storage.archive import read_value, write_value
+from rarescan.io.storage.archive import read_record, write_record
 from rarescan.io.storage.files import Location, names_in, write_whole
 from rarescan.io.storage.fingerprints import digest
 
@@ -20,11 +20,12 @@ _TOTAL = "total"
 @dataclass(frozen=True)
 class Checkpoints:
     folder: Location
+    schema: Any = None  # the type of a task's result
 
     @classmethod
-    def of(cls, staging: Location, step: str) -> "Checkpoints":
+    def of(cls, staging: Location, step: str, schema: Any = None) -> "Checkpoints":
         """Another build may cut the files elsewhere, so it starts afresh."""
-        return cls(staging / f"{step}-{digest(build_id())[:8]}")
+        return cls(staging / f"{step}-{digest(build_id())[:8]}", schema)
 
     def expect(self, total: int) -> None:
         self.folder.mkdir(exist_ok=True)
@@ -42,6 +43,6 @@ class Checkpoints:
     ) -> Result:
         number, item = numbered
         if number in done:
-            return read_value(self.folder / str(number))
-        write_value(self.folder / str(number), result := task(item))
+            return read_record(self.folder / str(number), self.schema)
+        write_record(self.folder / str(number), result := task(item))
         return result

@@ -18,9 +18,9 @@ from rarescan.io.genotypes.males import as_haploid
 from rarescan.io.genotypes.packing import read_checked, read_object
 from rarescan.io.genotypes.samples import positions_in_first
 from rarescan.io.genotypes.tiers import bits_of
+from rarescan.io.storage.archive import table_from_array
 from rarescan.io.storage.files import Location, Place, locate
 from rarescan.io.storage.fingerprints import digest
-from rarescan.io.storage.values import table_from_array
 from rarescan.scanner.genome import PARTS_OF_X, chromosome_key, contig_key
 from rarescan.scanner.ragged import starts_of
 from rarescan.scanner.variants import CarrierLists, VariantFilter, Variants
@@ -54,9 +54,9 @@ class Genotypes:
     blocks: Blocks = field(repr=False)
     _stores: tuple[Store, ...] = field(repr=False)
     _places: dict[str, NDArray] = field(repr=False)  # the columns from `merge_blocks`
-    _males: NDArray[np.bool_] | None = field(default=None, repr=False)
-    _excluded: NDArray[np.int64] | None = field(default=None, repr=False)
-    _extracted: NDArray[np.int64] | None = field(default=None, repr=False)
+    males: NDArray[np.bool_] | None = field(default=None, repr=False)
+    excluded: NDArray[np.int64] | None = field(default=None, repr=False)
+    extracted: NDArray[np.int64] | None = field(default=None, repr=False)
 
     @classmethod
     def open(cls, paths: Sequence[Place]) -> "Genotypes":
@@ -87,17 +87,23 @@ class Genotypes:
         """
         if np.shape(males) != (self.n_samples,):
             raise ValueError(f"expected a flag for each of {self.n_samples:,} samples")
-        return replace(self, _males=np.asarray(males, np.bool_))
+        return replace(self, males=np.asarray(males, np.bool_))
 
     def without(self, excluded: NDArray[np.int64]) -> "Genotypes":
         """Drop the variants with these indexes, beside any that are dropped already."""
-        earlier = excluded if self._excluded is None else self._excluded
-        return replace(self, _excluded=np.union1d(earlier, excluded).astype(np.int64))
+        earlier = excluded if self.excluded is None else self.excluded
+        return replace(self, excluded=np.union1d(earlier, excluded).astype(np.int64))
 
     def only(self, extracted: NDArray[np.int64]) -> "Genotypes":
         """Drop all variants but those with these indexes."""
-        earlier = extracted if self._extracted is None else self._extracted
-        return replace(self, _extracted=np.intersect1d(earlier, extracted).astype(np.int64))
+        earlier = extracted if self.extracted is None else self.extracted
+        return replace(self, extracted=np.intersect1d(earlier, extracted).astype(np.int64))
+
+    def changed_stores(self) -> list[str]:
+        """The paths of those whose contents are no longer what was opened."""
+        now = (layout.read_manifest(locate(store.path))["fingerprint"] for store in self._stores)
+        pairs = zip(self._stores, now, strict=True)
+        return [store.path for store, hashed in pairs if hashed != store.manifest["fingerprint"]]
 
     def key_of(self, chrom: str) -> str:
         """The `chromosome_key` of a name in these genotypes' species."""
@@ -251,17 +257,17 @@ class Genotypes:
         key = contig_key(contig, self.autosomes)
         load: Callable[[str], dict[str, NDArray]] = partial(self._load, block)
         has_copies = None
-        if self._males is not None and key in ploidy.HAPLOID_CONTIGS:
-            males = self._males
+        if self.males is not None and key in ploidy.HAPLOID_CONTIGS:
+            males = self.males
             if store.sample_at is not None:
                 males = males[np.argsort(store.sample_at)]
             load = self._load_haploid(block, store, contig, males | (key == "MT")).__getitem__
             has_copies = males if key == "Y" else None
         listed = {}
-        if self._excluded is not None:
-            listed["excluded"] = self._flag(block, self._excluded)
-        if self._extracted is not None:
-            listed["not_extracted"] = ~self._flag(block, self._extracted)
+        if self.excluded is not None:
+            listed["excluded"] = self._flag(block, self.excluded)
+        if self.extracted is not None:
+            listed["not_extracted"] = ~self._flag(block, self.extracted)
         return Selection(
             load,
             Cohort(np.array(sample_at, np.int32), self.n_samples, store.sample_at is None),

@@ -17,8 +17,8 @@ from rarescan.io.genotypes import call_codes
 from rarescan.io.genotypes.packing import pack, read_object, write_object
 from rarescan.io.genotypes.records import MAX_ALLELES, NO_ALLELE, NO_CALL, NO_DOSAGE, Records
 from rarescan.io.genotypes.sources.source import Partition
+from rarescan.io.storage.archive import table_from_array, table_to_array
 from rarescan.io.storage.files import Location
-from rarescan.io.storage.values import table_from_array, table_to_array
 from rarescan.scanner.genome import chromosome_order, contig_key
 from rarescan.scanner.jit import kernel
 

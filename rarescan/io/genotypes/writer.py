@@ -19,8 +19,8 @@ from rarescan.io.genotypes.plan import StorePlan, WritingTask
 from rarescan.io.genotypes.records import MASKS, Records, Thresholds
 from rarescan.io.genotypes.sources.source import Source
 from rarescan.io.genotypes.staging import Piece, read_staged
+from rarescan.io.storage.archive import table_to_array
 from rarescan.io.storage.files import Location
-from rarescan.io.storage.values import table_to_array
 from rarescan.scanner.genome import contig_key
 from rarescan.scanner.ragged import expand_ranges
 

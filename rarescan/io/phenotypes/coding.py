@@ -40,6 +40,11 @@ class Trait:
     case_label: str | None = None  # as the file writes it
 
     @property
+    def type(self) -> str:
+        """The key of its class of null model."""
+        return "binary" if self.binary else "quantitative"
+
+    @property
     def counts(self) -> dict[str, int]:
         missing = int(np.isnan(self.values).sum())
         measured = len(self.values) - missing

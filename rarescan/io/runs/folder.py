@@ -5,10 +5,20 @@ import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
+
+import msgspec
 
 from rarescan.errors import DamagedError, InputError
 from rarescan.io.runs.pieces import Pieces
+from rarescan.io.runs.record import (
+    FORMAT_VERSION,
+    PinpointRecord,
+    RunRecord,
+    ScanRecord,
+    as_json,
+    record_from_json,
+)
 from rarescan.io.storage.files import (
     DRAFT_SUFFIX,
     Location,
@@ -24,9 +34,7 @@ from rarescan.io.storage.files import (
 )
 from rarescan.io.storage.fingerprints import checksum, digest
 
-FORMAT_VERSION = 1
-
-_STATE, _IDENTITY, _RECORD = "state", "identity.json", "run.json"
+_STATE, _IDENTITY, _RECORD, _FAILURES = "state", "identity.json", "run.json", "failures.json"
 _STORES = ("genotypes.vcz", "genotypes-2.vcz")
 _TABLES = ("sets.tsv", "variants.tsv", "signals.tsv", "significant.tsv")
 _RESULTS, _REPORT = "results.zarr", "report.html"
@@ -45,6 +53,8 @@ class RunFolder:
 
     path: Location
 
+    VERSION: ClassVar = "the version of rarescan"  # a key of every identity
+
     @classmethod
     def at(cls, run: Run) -> "RunFolder":
         return cls(locate(folder_of(run)))
@@ -52,18 +62,6 @@ class RunFolder:
     @property
     def sets_table(self) -> Location:
         return self.path / _TABLES[0]
-
-    @property
-    def variants_table(self) -> Location:
-        return self.path / _TABLES[1]
-
-    @property
-    def signals_table(self) -> Location:
-        return self.path / _TABLES[2]
-
-    @property
-    def significant_sets_table(self) -> Location:
-        return self.path / _TABLES[3]
 
     @property
     def results(self) -> Location:
@@ -138,6 +136,7 @@ class RunFolder:
             return False
         asked = json.loads(json.dumps(identity))
         if changed := [name for name in asked if earlier.get(name) != asked[name]]:
+            changed = [self.VERSION] if self.VERSION in changed else changed
             raise InputError(
                 f"{self.path} holds a run that differs in: {', '.join(changed)}. "
                 "Choose another folder, or give --overwrite to replace it"
@@ -145,8 +144,22 @@ class RunFolder:
         return True
 
     def holds_whole(self, identity: dict[str, Any], *, overwrite: bool) -> bool:
-        """Whether that run is finished too, and has lost nothing since."""
-        return self.holds(identity, overwrite=overwrite) and self.is_whole()
+        """Whether that run is finished too, and has lost nothing since.
+
+        What it has lost can be written again, but not over a table that its user may have edited.
+        """
+        if not self.holds(identity, overwrite=overwrite) or not self.is_finished:
+            return False
+        with suppress(DamagedError):
+            lost = self.lost(deep=True)
+            for table in (self.path / name for name in lost if name in _TABLES):
+                if table.is_file():
+                    raise InputError(
+                        f"{table} has changed since this run wrote it, and would be replaced. "
+                        "Move it out of the folder, or give --overwrite"
+                    )
+            return not lost
+        return False
 
     def is_whole(self) -> bool:
         with suppress(DamagedError):
@@ -195,14 +208,14 @@ class RunFolder:
                     return
             raise
 
-    def finish(self, state: Location, record: dict[str, Any]) -> None:
-        """`state` is what `claiming` gave."""
+    def finish(self, state: Location, record: RunRecord) -> None:
+        """Write run.json, with the outputs' checksums. `state` is what `claiming` gave."""
         if state != self.state:
             raise InputError(f"another run took over {self.path} while this one was writing")
         present = names_in(self.path)
         remove_files(self.path, [name for name in present if _is_draft_of_ours(name)])
-        outputs = {n: _describe(self.path / n, deep=True) for n in _OUTPUTS if n in present}
-        _write_json(self.path / _RECORD, {"format": FORMAT_VERSION, **record, "outputs": outputs})
+        record.outputs = {n: _describe(self.path / n, deep=True) for n in _OUTPUTS if n in present}
+        _write_json(self.path / _RECORD, as_json(record))
         remove(Pieces.of(state).folder)
 
     def lost(self, names: Collection[str] = _OUTPUTS, *, deep: bool = False) -> list[str]:
@@ -210,7 +223,7 @@ class RunFolder:
         present = names_in(self.path)
         return [
             name
-            for name, written in self.read_record()["outputs"].items()
+            for name, written in self._read_record()["outputs"].items()
             if name in names
             and not (
                 name in present and _describe(self.path / name, deep).items() <= written.items()
@@ -224,16 +237,40 @@ class RunFolder:
                 f"{self.results} has lost files or been changed. Repeat the run's command"
             )
 
-    def read_record(self) -> dict[str, Any]:
+    def read_record(self) -> ScanRecord | PinpointRecord:
+        try:
+            return record_from_json(self._read_record())
+        except (msgspec.ValidationError, KeyError, TypeError) as error:
+            path = self.path / _RECORD
+            raise DamagedError(f"{path} is damaged ({error}). Repeat the run's command") from None
+
+    def fingerprint(self) -> str:
+        """A digest of the finished run's record, which changes if another run takes its place."""
+        return digest(self._read_record())
+
+    @staticmethod
+    def write_failures(state: Location, messages: dict[str, str]) -> None:
+        """Why traits failed, in full. A message may quote a person's cell, so it is private."""
+        if messages:
+            _write_json(state / _FAILURES, messages)
+
+    def read_failures(self) -> dict[str, str]:
+        """By trait: the full message if the private state is still here, or else its cause."""
+        causes = self._read_record()["failed_traits"]
+        with suppress(InputError, OSError):
+            return _read_json(self.state / _FAILURES) if causes else causes
+        return causes
+
+    def _read_record(self) -> dict[str, Any]:
         if not self.is_finished:
             if self.is_begun:
                 raise InputError(f"{self.path} is an unfinished run. Repeat its command to finish")
             raise self._no_run(_RECORD)
         record = _read_json(self.path / _RECORD, "format", "outputs")
-        if record["format"] != FORMAT_VERSION:
+        if record["format"] not in range(1, FORMAT_VERSION + 1):
             raise InputError(
                 f"{self.path / _RECORD} has run format {record['format']}, and this rarescan "
-                f"reads format {FORMAT_VERSION}"
+                f"reads formats 1 to {FORMAT_VERSION}"
             )
         return record
 

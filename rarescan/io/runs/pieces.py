@@ -33,6 +33,16 @@ class Pieces:
     def of(cls, state: Location) -> "Pieces":
         return cls(state / "work")
 
+    @property
+    def plan(self) -> Location:
+        """What every task needs."""
+        return self.folder / "plan.npz"
+
+    @property
+    def for_finishing(self) -> Location:
+        """What only the last step needs."""
+        return self.folder / "finish.npz"
+
     def create(self) -> None:
         for name in _DONE, _FAILED:
             (self.folder / name).mkdir(parents=True, exist_ok=True)

@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 from zarr.codecs import BloscCodec
 from zarr.storage import WrapperStore
 
-from rarescan.io.runs.folder import FORMAT_VERSION, RunFolder
-from rarescan.io.storage.files import Location, zarr_store
+from rarescan.io.runs.folder import RunFolder
+from rarescan.io.runs.record import FORMAT_VERSION, RunRecord
+from rarescan.io.runs.signals import SIGNALS, SIGNIFICANT_SETS
+from rarescan.io.storage.files import Run, zarr_store
 from rarescan.io.tables.writer import write_tsv
 
 if TYPE_CHECKING:
@@ -61,54 +63,113 @@ class _Overwriting(WrapperStore):
             raise OSError(f"cannot write {key} in {self._store}: {error}") from None
 
 
-def create_results(run: RunFolder, traits: Sequence[str]) -> zarr.Group:
-    stamp = {"rarescan_format": FORMAT_VERSION}
-    group = zarr.create_group(
-        _Overwriting(zarr_store(run.results)), attributes=stamp, overwrite=True
-    )
-    write_coordinate(group, "trait", "trait", pa.array(traits))
-    return group
+@dataclass(frozen=True)
+class Results:
+    """A run's tables, its arrays in results.zarr, and its typed record.
 
+    `create` one and write its tables, a block of traits at a time, or `open` a finished run's.
+    """
 
-def write_results(
-    group: zarr.Group,
-    path: Location,
-    layout: ResultLayout,
-    traits: Sequence[str],
-    results: Iterable[TraitResults],
-    threads: int = 1,
-) -> None:
-    """Write the table to `path` and the arrays into `group`, holding one trait at a time."""
-    coordinates = [layout.prefix + name for name in layout.rows.column_names]
-    for name, column in zip(coordinates, layout.rows.columns, strict=True):
-        write_coordinate(group, name, layout.row_dimension, column)
-    for name, labels in layout.dimensions.items():
-        write_coordinate(group, name, name, pa.array(labels))
-    shape = (len(layout.rows), *map(len, layout.dimensions.values()))
-    step = max(1, _LINES_AT_ONCE // math.prod(shape[1:]))
+    folder: RunFolder
+    record: Any  # a ScanRecord or a PinpointRecord
+    _group: zarr.Group
 
-    @lru_cache(1)  # all traits share it, unless there are very many rows
-    def leading(first: int) -> dict[str, pa.Array]:
-        own = layout.rows.slice(first, step)
-        row, *others = np.indices((len(own), *shape[1:]), np.int32).reshape(len(shape), -1)
-        columns = dict(zip(own.column_names, own.take(row).columns, strict=True))
-        for (name, labels), codes in zip(layout.dimensions.items(), others, strict=True):
-            columns[name] = _column(Labelled(codes, labels))
-        return columns
+    @classmethod
+    def create(cls, folder: RunFolder, record: RunRecord) -> "Results":
+        """`RunFolder.finish` must follow the writing, and takes the completed record."""
+        store, stamp = _Overwriting(zarr_store(folder.results)), {"rarescan_format": FORMAT_VERSION}
+        group = zarr.create_group(store, attributes=stamp, overwrite=True)
+        _write_coordinate(group, "trait", "trait", pa.array(list(record.traits)))
+        return cls(folder, record, group)
 
-    sizes = dict(zip([layout.row_dimension, *layout.dimensions], shape, strict=True))
-    arrays = _TraitArrays(group, layout.prefix, {"trait": len(traits)} | sizes, coordinates)
+    @classmethod
+    def open(cls, run: Run | RunFolder, *, verify: bool = False) -> "Results":
+        """Refuses results that have changed. Without `verify`, large ones are checked by size."""
+        folder = run if isinstance(run, RunFolder) else RunFolder.at(run)
+        record = folder.read_record()
+        is_small = record.outputs[folder.results.name]["bytes"] < _LOADED_BELOW_BYTES
+        folder.check_results(deep=verify or is_small)
+        store = zarr_store(folder.results, read_only=True)
+        return cls(folder, record, zarr.open_group(store, mode="r", use_consolidated=False))
 
-    def tables() -> Iterator[pa.Table]:
-        for trait, values in zip(traits, results, strict=True):
-            arrays.append(values)
-            named = Labelled(np.broadcast_to(np.int8(0), shape), [trait])
-            for first in range(0, max(shape[0], 1), step):
-                rows = slice(first, first + step)
-                columns = {name: _column(value, rows) for name, value in values.items()}
-                yield pa.table({"trait": _column(named, rows)} | leading(first) | columns)
+    def write_table(
+        self, layout: ResultLayout, results: Iterable[TraitResults], threads: int = 1
+    ) -> None:
+        """Write sets.tsv or variants.tsv, and its arrays. `results` has each trait's in turn."""
+        traits = list(self.record.traits)
+        path = self.folder.path / f"{layout.row_dimension}s.tsv"
+        coordinates = [layout.prefix + name for name in layout.rows.column_names]
+        for name, column in zip(coordinates, layout.rows.columns, strict=True):
+            _write_coordinate(self._group, name, layout.row_dimension, column)
+        for name, labels in layout.dimensions.items():
+            _write_coordinate(self._group, name, name, pa.array(labels))
+        shape = (len(layout.rows), *map(len, layout.dimensions.values()))
+        step = max(1, _LINES_AT_ONCE // math.prod(shape[1:]))
 
-    write_tsv(path, tables(), threads=threads)
+        @lru_cache(1)  # all traits share it, unless there are very many rows
+        def leading(first: int) -> dict[str, pa.Array]:
+            own = layout.rows.slice(first, step)
+            row, *others = np.indices((len(own), *shape[1:]), np.int32).reshape(len(shape), -1)
+            columns = dict(zip(own.column_names, own.take(row).columns, strict=True))
+            for (name, labels), codes in zip(layout.dimensions.items(), others, strict=True):
+                columns[name] = _column(Labelled(codes, labels))
+            return columns
+
+        sizes = dict(zip([layout.row_dimension, *layout.dimensions], shape, strict=True))
+        arrays = _TraitArrays(
+            self._group, layout.prefix, {"trait": len(traits)} | sizes, coordinates
+        )
+
+        def tables() -> Iterator[pa.Table]:
+            for trait, values in zip(traits, results, strict=True):
+                arrays.append(values)
+                named = Labelled(np.broadcast_to(np.int8(0), shape), [trait])
+                for first in range(0, max(shape[0], 1), step):
+                    rows = slice(first, first + step)
+                    columns = {name: _column(value, rows) for name, value in values.items()}
+                    yield pa.table({"trait": _column(named, rows)} | leading(first) | columns)
+
+        write_tsv(path, tables(), threads=threads)
+
+    def write_signals(
+        self, signals: Sequence[pa.Table], sets: Sequence[pa.Table], genes: pa.Table
+    ) -> None:
+        """Each table's columns become arrays along a dimension of its own."""
+        for name, dimension, prefix, schema, parts in (
+            ("signals.tsv", "signal_variant", "signal_", SIGNALS, signals),
+            ("significant.tsv", "significant", "significant_", SIGNIFICANT_SETS, sets),
+        ):
+            table = pa.concat_tables([schema.empty_table(), *parts]).combine_chunks()
+            write_tsv(self.folder.path / name, [table])
+            for column in table.column_names:
+                _write_coordinate(self._group, prefix + column, dimension, table[column])
+        for column in genes.column_names if len(genes) else ():
+            _write_coordinate(self._group, f"gene_{column}", "gene", genes[column])
+
+    def of_trait(self, trait: str, field: str) -> NDArray:
+        """One field of one trait, such as its `q` by set, weighting and test."""
+        return np.asarray(self._group[field][list(self.record.traits).index(trait)])  # type: ignore[index]
+
+    def all_tables(self, *, indexed: bool = False) -> "xarray.Dataset":
+        """Every array, read from the folder as it is used. Unless `indexed`, none is read ahead."""
+        import xarray
+        from xarray.backends.zarr import ZarrBackendEntrypoint
+
+        # Naming the backend's class spares xarray a search of every installed package.
+        tables = xarray.open_dataset(
+            self._group.store,
+            engine=ZarrBackendEntrypoint,
+            consolidated=False,
+            create_default_indexes=indexed,
+        )
+        return tables.assign_attrs(run=str(self.folder.path), fdr=self.record.settings.fdr)
+
+    def dataset(self) -> "xarray.Dataset":
+        """What the Python API returns. Small results are read at once, and large ones as used."""
+        from rarescan.io.runs.dataset import ResultsDataset
+
+        tables = self.all_tables(indexed=True)
+        return ResultsDataset.of(tables.load() if tables.nbytes < _LOADED_BELOW_BYTES else tables)
 
 
 @dataclass
@@ -147,30 +208,6 @@ def _traits_per_chunk(sizes: dict[str, int]) -> int:
     return min(traits, max(1, _VALUES_PER_CHUNK // max(math.prod(others), 1)))
 
 
-def open_results(run: RunFolder, *, lazily: bool = False) -> "xarray.Dataset":
-    """A finished run's results. Large ones are read from the folder as they are used.
-
-    `lazily` reads nothing ahead, not even the indexes.
-    """
-    import xarray
-    from xarray.backends.zarr import ZarrBackendEntrypoint
-
-    run.check_results()
-    store = zarr_store(run.results, read_only=True)
-    # Naming the backend's class spares xarray a search of every installed package.
-    results = xarray.open_dataset(
-        store, engine=ZarrBackendEntrypoint, consolidated=False, create_default_indexes=not lazily
-    )
-    results.attrs |= {"run": str(run.path), "fdr": run.read_record()["settings"]["fdr"]}
-    return results if lazily or results.nbytes >= _LOADED_BELOW_BYTES else results.load()
-
-
-def read_trait(run: RunFolder, number: int, names: Sequence[str]) -> list[NDArray]:
-    """Some arrays of a finished run's `number`th trait. This checks nothing."""
-    store = zarr_store(run.results, read_only=True)
-    return [np.asarray(zarr.open_array(store, path=name, mode="r")[number]) for name in names]
-
-
 def _column(values: Values, rows: slice = slice(None)) -> pa.Array:
     if isinstance(values, Labelled):
         return pa.DictionaryArray.from_arrays(values.codes[rows].ravel(), pa.array(values.labels))
@@ -197,7 +234,7 @@ def _create_array(
     )
 
 
-def write_coordinate(
+def _write_coordinate(
     group: zarr.Group, name: str, dimension: str, values: pa.Array | pa.ChunkedArray
 ) -> None:
     if pa.types.is_integer(values.type):

@@ -1,13 +1,6 @@
-"""A run's signals, as tables and arrays."""
-
-from collections.abc import Sequence
+"""The columns of a run's tables of signals, of significant sets and of the genes near them."""
 
 import pyarrow as pa
-import zarr
-
-from rarescan.io.runs.folder import RunFolder
-from rarescan.io.runs.results import write_coordinate
-from rarescan.io.tables.writer import write_tsv
 
 _TEXT, _WHOLE, _REAL = pa.string(), pa.int64(), pa.float64()
 
@@ -43,23 +36,3 @@ SIGNIFICANT_SETS = pa.schema({"trait": _TEXT, "set": _TEXT, "q": _REAL, "signal"
 GENES = pa.schema({"name": _TEXT, "chrom": _TEXT, "start": _WHOLE, "end": _WHOLE})
 
 LOCUS_REACH = 1_000_000  # from a lead: genes are kept this far, and variants drawn
-
-
-def write_signals(
-    run: RunFolder,
-    group: zarr.Group,
-    signals: Sequence[pa.Table],
-    sets: Sequence[pa.Table],
-    genes: pa.Table,
-) -> None:
-    """Each table's columns become arrays along a dimension of its own."""
-    for path, dimension, prefix, schema, parts in (
-        (run.signals_table, "signal_variant", "signal_", SIGNALS, signals),
-        (run.significant_sets_table, "significant", "significant_", SIGNIFICANT_SETS, sets),
-    ):
-        table = pa.concat_tables([schema.empty_table(), *parts]).combine_chunks()
-        write_tsv(path, [table])
-        for name, column in zip(table.column_names, table.columns, strict=True):
-            write_coordinate(group, prefix + name, dimension, column)
-    for name in genes.column_names if len(genes) else ():
-        write_coordinate(group, f"gene_{name}", "gene", genes[name])

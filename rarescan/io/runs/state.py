@@ -1,136 +1,184 @@
-"""The cohort, the sets and the null models of a run, saved for its tasks and later commands."""
+"""What a run keeps in its `state` folder for its tasks and later commands. It is private."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from rarescan.io.storage.archive import Archive, open_archive, read_archive, write_archive
-from rarescan.io.storage.files import Location
-from rarescan.io.storage.values import table_from_array, table_to_array
+from rarescan.io.runs.record import MatchRecord, VariantsRecord
+from rarescan.io.storage.archive import (
+    open_archive,
+    table_from_array,
+    table_to_array,
+    write_archive,
+)
+from rarescan.io.storage.files import Location, copy_file, names_in
 from rarescan.scanner.annotation.table import RowFinder
 from rarescan.scanner.annotation.weights import Weighting
-from rarescan.scanner.array_types import Floats
-from rarescan.scanner.association.null_model import NullModel, Projection
+from rarescan.scanner.array_types import Floats, Indexes
+from rarescan.scanner.models import MODELS, NullModel
+from rarescan.scanner.scores.genotypes import Projection
 from rarescan.scanner.sets import SetRanges
 
-NULL_PREFIX = "null-"
+_SETS, _WEIGHTS, _NULL = "sets.npz", "weights.npz", "null-"
+_COVARIATES = f"{_NULL}covariates.npz"
 
 
-@dataclass(frozen=True)
-class Analysis:
-    """Traits that share their people and covariates, and so all of the work on genotypes."""
+class TraitGroup(NamedTuple):
+    """Traits whose null models share a projection, and so all of the work on genotypes."""
 
     number: int
     traits: tuple[str, ...]
+    type: str  # the key of their class in `MODELS`
     by_chromosome: bool  # with --loco, each chromosome has its own null models
 
     def file_name(self, prefix: str, chrom: int) -> str:
         return f"{prefix}{self.number}{f'-{chrom}' if self.by_chromosome else ''}.npz"
 
-    def write(
-        self,
-        state: Location,
-        chrom: int,
-        projection: Projection,
-        models: Iterable[tuple[NullModel, Floats | None]],
-    ) -> None:
-        """Each trait's model, and the untransformed residuals that its signals start from."""
-
-        def arrays() -> Iterator[tuple[str, ArrayLike]]:
-            yield from projection._asdict().items()
-            for number, (model, measured) in enumerate(models):
-                yield f"residuals-{number}", model.residuals
-                yield f"risks-{number}", np.empty(0) if model.risks is None else model.risks
-                yield f"scalars-{number}", [model.degrees, model.unit]
-                yield f"measured-{number}", np.empty(0) if measured is None else measured
-
-        write_archive(state / self.file_name(NULL_PREFIX, chrom), arrays())
-
-    @contextmanager
-    def open(self, state: Location, chrom: int) -> Iterator["SavedModels"]:
-        with open_archive(state / self.file_name(NULL_PREFIX, chrom)) as archive:
-            yield SavedModels(self.traits, archive)
-
 
 @dataclass(frozen=True)
 class SavedModels:
-    traits: tuple[str, ...]
-    _archive: Archive
+    """A run's null models.
 
-    def projection(self) -> Projection:
-        return Projection(*(self._archive[name] for name in Projection._fields))
+    The covariates' basis, which is by far the largest array, is stored once. A group's file holds
+    each person's variance and the small matrix that turns that basis into the group's projection.
+    """
 
-    def model(self, trait: str) -> NullModel:
-        degrees, unit = self._archive[f"scalars-{self.traits.index(trait)}"]
-        residuals = self._archive[f"residuals-{self.traits.index(trait)}"]
-        return NullModel(trait, residuals, int(degrees), float(unit), self._any("risks", trait))
+    state: Location
 
-    def measured(self, trait: str) -> Floats | None:
-        return self._any("measured", trait)
+    def write_covariates(self, basis: Floats) -> None:
+        write_archive(self.state / _COVARIATES, [("basis", basis)])
 
-    def _any(self, part: str, trait: str) -> Floats | None:
-        values = self._archive[f"{part}-{self.traits.index(trait)}"]
-        return values if len(values) else None
+    def write(self, group: TraitGroup, chrom: int, models: Sequence[NullModel]) -> None:
+        variances = models[0].projection.variances
+        if np.array_equal(flags := variances.astype(bool), variances):
+            variances = flags  # an eighth of the size
+        members = [("variances", variances), ("rotation", models[0].rotation)]
+        for number, model in enumerate(models):
+            members += [(f"{name}-{number}", array) for name, array in model.to_arrays().items()]
+        write_archive(self._path(group, chrom), members)
+
+    def has(self, group: TraitGroup, chrom: int) -> bool:
+        return self._path(group, chrom).is_file()
+
+    def projection(self, group: TraitGroup, chrom: int) -> Projection:
+        with open_archive(self._path(group, chrom)) as archive:
+            variances = archive["variances"].astype(np.float64, copy=False)
+            if "basis" in archive:  # as run format 1 stored it
+                return Projection(variances, archive["basis"])
+            return Projection.of(self._covariates, variances, archive["rotation"])
+
+    def read(
+        self,
+        group: TraitGroup,
+        chrom: int,
+        projection: Projection,
+        traits: Iterable[str] | None = None,
+        *,
+        for_signals: bool = False,
+    ) -> Iterator[NullModel]:
+        """Some or all of a group's models, one at a time, so that memory holds only one."""
+        with open_archive(self._path(group, chrom)) as archive:
+            for trait in group.traits if traits is None else traits:
+                suffix = f"-{group.traits.index(trait)}"
+                yield MODELS[group.type].from_arrays(
+                    trait,
+                    projection,
+                    lambda name, suffix=suffix: archive[name + suffix],  # type: ignore[misc]
+                    for_signals=for_signals,
+                )
+
+    def copy_to(self, state: Location) -> None:
+        for name in names_in(self.state):
+            if name.startswith(_NULL):
+                copy_file(self.state / name, state / name)
+
+    @cached_property
+    def _covariates(self) -> Floats:
+        with open_archive(self.state / _COVARIATES) as archive:
+            return archive["basis"]
+
+    def _path(self, group: TraitGroup, chrom: int) -> Location:
+        return self.state / group.file_name(_NULL, chrom)
+
+
+class CohortChoice(NamedTuple):
+    """The people and variants that a run's files of IDs came to. None is no such option."""
+
+    samples: Indexes  # positions among the genotypes' samples
+    males: NDArray[np.bool_] | None = None  # for every genotyped sample
+    extracted: Indexes | None = None  # variant indexes
+    excluded: Indexes | None = None
+
+
+def _none() -> Indexes:
+    return np.empty(0, np.int64)
 
 
 @dataclass(frozen=True)
-class SavedSets:
-    samples: NDArray[np.int64]  # the cohort, as positions among the genotypes' samples
-    rare_ref: NDArray[np.int64]
-    by_block: NDArray[np.int64]
-    sizes: NDArray[np.int64]
-    notes: NDArray[np.int64]
-    signatures: NDArray[np.int64]
+class PlannedSets:
+    """All of a scan's sets, in genome order. Arrays are by set unless they say otherwise."""
+
+    labels: pa.Table  # set, chrom, start, end
     ranges: SetRanges
-    labels: pa.Table
-
-    def write(self, state: Location) -> None:
-        arrays = {name: getattr(self, name) for name in _PLAIN} | self.ranges._asdict()
-        write_archive(
-            state / "sets.npz", (arrays | {"labels": table_to_array(self.labels)}).items()
-        )
-
-    @classmethod
-    def read(cls, state: Location) -> "SavedSets":
-        path = state / "sets.npz"
-        *plain, labels = read_archive(path, *_PLAIN, "labels")
-        return cls(
-            **dict(zip(_PLAIN, plain, strict=True)),
-            ranges=SetRanges(*read_archive(path, *SetRanges._fields)),
-            labels=table_from_array(labels),
-        )
+    sizes: Indexes  # variants that pass the filters
+    notes: Indexes  # why a set of size 0 has none
+    rare_ref: Indexes  # the kept variants whose minor allele is REF
+    by_block: Indexes  # two rows, by block: the kept variants, and their carriers and missing calls
+    genes: Indexes = field(default_factory=_none)  # each one's gene in the annotations
+    signatures: Indexes = field(default_factory=_none)  # by set and weighting: `set_signatures`
+    counts: VariantsRecord | None = None  # this and the next are saved in the run's record
+    matches: MatchRecord | None = None  # of the variants that a file of sets lists
 
 
-_PLAIN = ("samples", "rare_ref", "by_block", "sizes", "notes", "signatures")
+_SET_ARRAYS = ("sizes", "notes", "rare_ref", "by_block", "signatures")
 
 
-def write_weightings(
-    state: Location, genes: NDArray[np.int64], finder: RowFinder, weightings: Sequence[Weighting]
+def write_sets(
+    state: Location,
+    choice: CohortChoice,
+    sets: PlannedSets,
+    finder: RowFinder,
+    weightings: Sequence[Weighting],
 ) -> None:
-    """What the annotations came to, so that `explain` needs none of their files."""
-    arrays: dict[str, ArrayLike] = {
-        "genes": genes,
+    """What the input files came to, so that `explain` and `rescore` need none of them."""
+    arrays = {name: getattr(sets, name) for name in _SET_ARRAYS} | sets.ranges._asdict()
+    arrays |= {name: array for name, array in choice._asdict().items() if array is not None}
+    write_archive(state / _SETS, (arrays | {"labels": table_to_array(sets.labels)}).items())
+    of_weights: dict[str, Any] = {
+        "genes": sets.genes,
         "keys": finder.keys,
         "names": [each.name for each in weightings],
         "values": [each.values for each in weightings],
         "rules": [(*each.beta, each.max_maf, each.singletons) for each in weightings],
     }
-    write_archive(state / "weights.npz", arrays.items())
+    write_archive(state / _WEIGHTS, ((name, np.asarray(x)) for name, x in of_weights.items()))
 
 
-def read_weightings(state: Location) -> tuple[NDArray[np.int64], RowFinder, list[Weighting]]:
-    path = state / "weights.npz"
-    genes, keys, names, values, rules = read_archive(
-        path, "genes", "keys", "names", "values", "rules"
-    )
-    weightings = [
-        Weighting(name, its_values, (a, b), max_maf, bool(singletons))
-        for name, its_values, (a, b, max_maf, singletons) in zip(
-            names.tolist(), values, rules.tolist(), strict=True
+def read_choice(state: Location) -> CohortChoice:
+    with open_archive(state / _SETS) as archive:
+        return CohortChoice(**{n: archive[n] for n in CohortChoice._fields if n in archive})
+
+
+def read_sets(state: Location) -> PlannedSets:
+    with open_archive(state / _SETS) as archive:
+        sets = PlannedSets(
+            table_from_array(archive["labels"]),
+            SetRanges(*(archive[name] for name in SetRanges._fields)),
+            **{name: archive[name] for name in _SET_ARRAYS},
         )
-    ]
-    return genes, RowFinder(keys, {}), weightings
+    with open_archive(state / _WEIGHTS) as archive:
+        return replace(sets, genes=archive["genes"])
+
+
+def read_weightings(state: Location) -> tuple[RowFinder, list[Weighting]]:
+    with open_archive(state / _WEIGHTS) as archive:
+        columns = archive["names"].tolist(), archive["values"], archive["rules"].tolist()
+        return RowFinder(archive["keys"], {}), [
+            Weighting(name, values, (a, b), max_maf, bool(singletons))
+            for name, values, (a, b, max_maf, singletons) in zip(*columns, strict=True)
+        ]

@@ -1,4 +1,8 @@
-"""Named arrays in one checksummed `.npz` file, written and read one array at a time."""
+"""Named arrays and typed records in one checksummed `.npz` file, read one at a time.
+
+A record is MessagePack, and is read back under the schema that its class's annotations declare.
+Nothing is pickled, so whoever can write to a run's folder cannot run code through it.
+"""
 
 import errno
 import io
@@ -7,40 +11,55 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, TypeVar, get_origin
 
+import msgspec
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+import pyarrow as pa
+from numpy.lib import format as npy
+from numpy.typing import NDArray
 
 from rarescan.errors import DamagedError
-from rarescan.io.storage.files import Location, written_whole
-from rarescan.io.storage.values import value_from_array, value_to_array
+from rarescan.io.storage import Location, written_whole
 
+Record = TypeVar("Record")
+
+_ADVICE = "Repeat the command that began this run, with --overwrite if it had finished"
 # What zipfile raises depends on which byte is wrong.
 _FAULTS = (zipfile.BadZipFile, KeyError, ValueError, EOFError, RuntimeError, zlib.error)
 
 
-def write_archive(path: Location, arrays: Iterable[tuple[str, ArrayLike]]) -> None:
-    """The file's presence is the record that it is complete."""
+def write_archive(path: Location, members: Iterable[tuple[str, Any]]) -> None:
+    """Write arrays as `.npy` and all else as records. The file appears whole or not at all."""
     with written_whole(path) as file, zipfile.ZipFile(file, "w") as archive:
-        for name, array in arrays:
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+        for name, value in members:
+            is_array = isinstance(value, np.ndarray)
+            suffix = "npy" if is_array else "msgpack"
+            with archive.open(f"{name}.{suffix}", "w", force_zip64=True) as member:
+                if is_array:
+                    npy.write_array(member, value, allow_pickle=False)
+                else:
+                    member.write(msgspec.msgpack.encode(value, enc_hook=_encode))
 
 
 @dataclass(frozen=True)
 class Archive:
+    """An open file. Any damage to what is read from it raises `DamagedError`."""
+
     path: Location
     _file: zipfile.ZipFile
 
+    def __contains__(self, name: str) -> bool:
+        return f"{name}.npy" in self._file.NameToInfo
+
     def __getitem__(self, name: str) -> NDArray:
         with _damage_to(self.path):
-            return np.lib.format.read_array(io.BytesIO(self._file.read(f"{name}.npy")))
+            return npy.read_array(io.BytesIO(self._file.read(f"{name}.npy")))
 
-    def value(self, name: str) -> Any:
-        """What was written with `value_to_array`."""
+    def record(self, name: str, schema: type[Record]) -> Record:
         with _damage_to(self.path):
-            return value_from_array(self[name])
+            return _decoder(schema).decode(self._file.read(f"{name}.msgpack"))  # type: ignore[arg-type]
 
     def check(self) -> None:
         with _damage_to(self.path):
@@ -63,21 +82,47 @@ def open_archive(path: Location) -> Iterator[Archive]:
         raise DamagedError(f"{path} is missing. {_ADVICE}") from None
 
 
-def read_archive(path: Location, *names: str) -> list[NDArray]:
+def write_record(path: Location, record: Any) -> None:
+    write_archive(path, [("record", record)])
+
+
+def read_record(path: Location, schema: type[Record]) -> Record:
     with open_archive(path) as archive:
-        return [archive[name] for name in names]
+        return archive.record("record", schema)
 
 
-def write_value(path: Location, value: Any) -> None:
-    write_archive(path, [("value", value_to_array(value))])
+def table_to_array(table: pa.Table) -> NDArray[np.uint8]:
+    """The table's bytes in Arrow's stream format."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table.combine_chunks())
+    return np.frombuffer(sink.getvalue(), np.uint8)
 
 
-def read_value(path: Location) -> Any:
-    with open_archive(path) as archive:
-        return archive.value("value")
+def table_from_array(array: NDArray[np.uint8]) -> pa.Table:
+    return pa.ipc.open_stream(pa.py_buffer(array)).read_all()
 
 
-_ADVICE = "Repeat the command that began this run, with --overwrite if it had finished"
+@cache
+def _decoder(schema: Any) -> msgspec.msgpack.Decoder:
+    return msgspec.msgpack.Decoder(schema, dec_hook=_decode)
+
+
+def _encode(value: Any) -> Any:
+    """An array inside a record is its dtype, its shape and its bytes."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if not isinstance(value, np.ndarray) or value.dtype.hasobject:
+        raise NotImplementedError(f"a record cannot hold {type(value)}")
+    return npy.dtype_to_descr(value.dtype), value.shape, value.ravel().view(np.uint8).data
+
+
+def _decode(schema: Any, value: Any) -> Any:
+    if (get_origin(schema) or schema) is not np.ndarray:
+        raise NotImplementedError(f"a record cannot hold {schema}")
+    description, shape, content = value
+    dtype = npy.descr_to_dtype(description)
+    return np.frombuffer(content, dtype).reshape(shape).copy()  # kernels take writable arrays
 
 
 @contextmanager
@@ -86,7 +131,7 @@ def _damage_to(path: Location) -> Iterator[None]:
         yield
     except DamagedError:
         raise
-    except (*_FAULTS, OSError) as error:
+    except (*_FAULTS, msgspec.DecodeError, OSError) as error:
         if isinstance(error, OSError) and error.errno != errno.EINVAL:  # a seek to a bad offset
             raise
         raise DamagedError(f"{path} is damaged ({error}). {_ADVICE}") from None

@@ -10,10 +10,10 @@ from typing import Any
 
 from dask.system import CPU_COUNT
 
-from rarescan.jobs.execution.executor import ClusterError, Executor
+from rarescan.jobs.execution.executor import ClusterError, Executor, logged
 from rarescan.options.commands import ExecutionOptions
 
-__all__ = ["ClusterError", "Executor", "open_executor"]
+__all__ = ["ClusterError", "Executor", "logged", "open_executor"]
 
 
 @contextmanager

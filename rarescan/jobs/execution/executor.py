@@ -1,8 +1,11 @@
 """What every job maps its tasks with, and the way that it does so on one machine."""
 
+import logging
 import sys
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,7 +17,19 @@ from threadpoolctl import threadpool_limits
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_log = logging.getLogger("rarescan")
+_SECONDS_BETWEEN_COUNTS = 60
+
 HOW_TO_RESUME = "Repeat the command: a conversion or a scan resumes where it stopped."
+
+
+@contextmanager
+def logged(step: str) -> Iterator[None]:
+    """Log a step as it begins, and with its time once it has ended well."""
+    _log.info("%s", step)
+    start = time.monotonic()
+    yield
+    _log.info("%s: done in %.1f s", step, time.monotonic() - start)
 
 
 class ClusterError(OSError):
@@ -51,8 +66,16 @@ class Executor:
             console=Console(stderr=True),
             disable=not (self.progress and sys.stderr.isatty()),
         )
-        with bar:
-            advance = partial(bar.advance, bar.add_task(description, total=len(items)))
+        line, told = bar.add_task(description, total=len(items)), time.monotonic()
+
+        def advance() -> None:
+            nonlocal told
+            bar.advance(line)
+            if time.monotonic() - told > _SECONDS_BETWEEN_COUNTS:
+                done, told = bar.tasks[0].completed, time.monotonic()
+                _log.info("%s: %d of %d tasks", description, done, len(items))
+
+        with bar, logged(f"{description} ({len(items):,} task{'s' * (len(items) != 1)})"):
             return self._map(task, items, advance) if len(items) else []
 
     def _map(

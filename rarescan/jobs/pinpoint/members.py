@@ -11,10 +11,11 @@ import pandas as pd
 from rarescan.errors import InputError
 from rarescan.io.annotations import plan_annotations
 from rarescan.io.genotypes import Genotypes
+from rarescan.io.runs.record import AnnotationRecord, VariantsRecord
 from rarescan.io.sets import SetDefinitions
 from rarescan.io.tables.choices import position_of
+from rarescan.jobs.cohort import Cohort, match_variants
 from rarescan.jobs.execution import Executor
-from rarescan.jobs.scan.cohort import Cohort
 from rarescan.options.pinpoint import PinpointSettings
 from rarescan.scanner.annotation.genes import AnnotatedGenes
 from rarescan.scanner.array_types import Floats, Indexes
@@ -49,6 +50,7 @@ def find_members(
         plan_annotations,
         genotypes,
         annotations=settings.annotations,
+        transcripts=settings.transcripts,
         masks=settings.masks,
         columns=settings.prior,
         sets=definitions,
@@ -67,7 +69,7 @@ def find_members(
     candidates = first_set.index.to_numpy()
     variants, dropped = genotypes.read_chosen(candidates, cohort.samples, cohort.variant_filter)
     if condition is not None:  # as covariates they could only echo their prior
-        conditioned = cohort.match(condition, executor)[1]
+        conditioned = match_variants(genotypes, condition, executor)[1]
         if count := int((is_covariate := np.isin(variants.index, conditioned)).sum()):
             dropped["conditioned_on"] = count
             variants = variants.take(np.flatnonzero(~is_covariate))
@@ -92,8 +94,9 @@ def find_members(
         np.reshape([plan.numbers[name][rows] for name in settings.prior], (-1, len(rows))).T,
         {
             "locus": set_names,
-            "variants": {"kept": len(variants), "dropped": dropped},
-            "annotations": plan.report,
+            "variants": VariantsRecord(kept=len(variants), dropped=dropped),
+            "annotations": list(map(AnnotationRecord.of, plan.report)),
+            "annotation_notes": plan.notes,
         },
         [f"{names[n]} has no variant left to test" for n in absent if settings.locus],
         plan.describe(rows),
@@ -115,7 +118,7 @@ def _memberships(
         regions = [region] if region else map(Region, map(chromosome_key, genotypes.chromosomes))
         return [str(settings.region or "all")], *_inside(genotypes, _as_intervals(list(regions)))
     elif len(definitions.variants):
-        rows, indexes, _ = cohort.match(definitions, executor)
+        rows, indexes, _ = match_variants(genotypes, definitions, executor)
         names, sets = definitions.names, definitions.variants["set"].to_numpy()[rows]
     else:
         names, intervals = definitions.names, definitions.intervals

@@ -2,49 +2,36 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from threadpoolctl import threadpool_limits
 
-from rarescan import __version__
 from rarescan.errors import InputError
 from rarescan.io.phenotypes import Phenotypes
 from rarescan.io.runs.folder import RunFolder
+from rarescan.io.runs.record import PinpointRecord, PinpointTrait, as_json
 from rarescan.io.runs.results import (
     Labelled,
     ResultLayout,
+    Results,
     TraitResults,
-    create_results,
-    write_results,
 )
-from rarescan.io.sets import parse_variant_list
 from rarescan.io.storage.files import Place
 from rarescan.io.storage.fingerprints import digest
+from rarescan.jobs.cohort import Cohort
 from rarescan.jobs.execution import Executor, open_executor
+from rarescan.jobs.inputs import Inputs, identity_of_cohort
 from rarescan.jobs.pinpoint.members import Members, find_members
 from rarescan.jobs.pinpoint.models import Fitted, Fitting
 from rarescan.jobs.pinpoint.trait import PreparedTrait, prepare
-from rarescan.jobs.report import report_if_missing
-from rarescan.jobs.scan.cohort import Cohort
-from rarescan.jobs.scan.inputs import (
-    check_files,
-    definitions_of,
-    phenotypes_of,
-    variant_filter_of,
-)
-from rarescan.jobs.scan.null_models import draw_tie_breaks, with_conditioning
-from rarescan.jobs.scan.record import describe_inputs, file_fingerprints, scrubbed, versions
-from rarescan.jobs.scan.sources import GenotypeSources
-from rarescan.jobs.scan.steps import results_of
+from rarescan.jobs.scan import conclude
 from rarescan.options import commands
 from rarescan.options.base import takes
 from rarescan.options.pinpoint import PinpointSettings
-from rarescan.options.scan import ConversionOptions
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.disclosure import FEWEST_FOR_CASE_COUNTS, has_lone_carrier
 
@@ -91,59 +78,39 @@ def pinpoint(
     options = commands.Pinpoint.of(keywords)
     settings, overwrite = options.only(PinpointSettings), options.overwrite
     run = RunFolder.at(options.out)
-    check_files(settings)
     run.check_is_ours_or_empty()
-    sources = GenotypeSources.of(genotypes, settings.only(ConversionOptions))
-    phenotypes = phenotypes_of(settings, sources.sample_ids())
-    definitions = definitions_of(settings)
-    condition = parse_variant_list(settings.condition) if settings.condition else None
-    identity = settings.identity() | {
-        "the version of rarescan": __version__,
-        "the command": "pinpoint",
-        "the genotypes": sources.fingerprints(),
-        "the phenotypes": digest(phenotypes.samples, *(t.values for t in phenotypes.traits)),
-    }
+    inputs = Inputs.read(genotypes, settings)
+    identity = inputs.identity() | {"the command": "pinpoint"}
     run.holds(identity, overwrite=overwrite)  # refuses another run before any long work
-
     with (
         open_executor(options, progress=progress) as executor,
-        sources.opened(run, executor, overwrite=overwrite) as opened,
+        inputs.opened(run, executor, overwrite=overwrite) as (cohort, phenotypes),
     ):
-        cohort = Cohort(opened, phenotypes.samples, variant_filter_of(settings))
-        members = find_members(settings, cohort, definitions, condition, executor)
-        if condition is not None:
-            phenotypes = with_conditioning(phenotypes, cohort, condition, executor)
-        identity["the covariates"] = digest(phenotypes.covariates)
+        condition = inputs.lists.get("condition")
+        members = find_members(settings, cohort, inputs.definitions, condition, executor)
+        identity |= identity_of_cohort(cohort, phenotypes)
         identity["the locus"] = digest(members.variants.index, members.set_of, members.set_names)
         identity["the predictors"] = digest(members.predictors)
         if not run.holds_whole(identity, overwrite=overwrite):
             # Fitted first, so that a model that refuses the data leaves an earlier run in place.
-            scrub = partial(scrubbed, set(opened.sample_ids))
-            named = replace(
-                phenotypes, covariate_names=list(map(scrub, phenotypes.covariate_names))
-            )
-            ids = [opened.sample_ids[sample] for sample in phenotypes.samples.tolist()]
-            tie_breaks = draw_tie_breaks(ids, settings.seed)
-            fits, failed = _fit_traits(settings, named, members, tie_breaks, executor)
-            record = {
-                "command": "pinpoint",
-                "versions": versions(),
-                "settings": settings.as_record(),
-                **describe_inputs(run, cohort, phenotypes),
-                "files": file_fingerprints(settings),
-                **members.record,
-                "failed_traits": {name: scrub(why) for name, why in failed.items()},
-            }
+            fits, failed = _fit_traits(settings, phenotypes, members, inputs.tie_breaks(), executor)
             with run.claiming(identity, overwrite=overwrite) as state:
+                run.write_failures(state, phenotypes.failed | failed)
                 rows = _rows(cohort, members)
-            traits = _write(run, rows, fits, settings.fdr, len(ids))
-            run.finish(state, record | {"traits": traits})
-    if options.report:
-        report_if_missing(run)
-    for name, trait in run.read_record()["traits"].items():
-        for message in trait["messages"]:
+            record = PinpointRecord(
+                command="pinpoint",
+                notes=phenotypes.notes,
+                failed_traits=phenotypes.failed_causes | failed,
+                traits={},
+                **inputs.describe(run, cohort, phenotypes),
+                **members.record,
+            )
+            _write(run, record, rows, fits)
+            run.finish(state, record)
+    for name, trait in Results.open(run).record.traits.items():
+        for message in trait.messages:
             warnings.warn(f"trait {name!r}: {message}", stacklevel=2)
-    return results_of(run)
+    return cast("xarray.Dataset", conclude(run, report=options.report, load=True))
 
 
 _Fits = list[tuple[PreparedTrait, Fitted]]
@@ -153,10 +120,10 @@ def _fit_traits(
     settings: PinpointSettings,
     phenotypes: Phenotypes,
     members: Members,
-    tie_breaks: Floats,
+    tie_breaks: Floats | None,
     executor: Executor,
 ) -> tuple[_Fits, dict[str, str]]:
-    fits, failed = [], dict(phenotypes.failed)
+    fits, failed = [], {}
     for trait in phenotypes.traits:
         try:
             with threadpool_limits(1 if executor.client else executor.workers):
@@ -165,7 +132,7 @@ def _fit_traits(
         except InputError as error:
             failed[trait.name] = f"trait {trait.name!r} cannot be fitted: {error}"
     if not fits:
-        raise InputError("\n".join(failed.values()))
+        raise InputError("\n".join((phenotypes.failed | failed).values()))
     return fits, failed
 
 
@@ -195,12 +162,10 @@ def _notes(carriers: Floats, cases: Floats, *, converged: bool) -> Labelled:
     return Labelled(codes.astype(np.int8), ["", *applies])
 
 
-def _write(
-    run: RunFolder, rows: pa.Table, fits: _Fits, level: float, people: int
-) -> dict[str, Any]:
-    """Write variants.tsv and results.zarr. Returns each trait's part of run.json."""
+def _write(run: RunFolder, record: PinpointRecord, rows: pa.Table, fits: _Fits) -> None:
+    """Write variants.tsv and results.zarr, and add each trait to the record."""
     results: list[TraitResults] = []
-    records = {}
+    level, people = record.settings.fdr, record.samples.cohort
     for trait, fitted in fits:
         locus, q = trait.locus, fitted.columns["q"]
         cases = locus.sum_over_carriers(locus.totals) if locus.binary else np.nan * locus.carriers
@@ -216,10 +181,8 @@ def _write(
         top = rows.select(["chrom", "pos", "ref", "alt"]).take(best)
         for name, values in columns.items():
             top = top.append_column(name, pa.array(values[best], mask=~np.isfinite(values[best])))
-        records[trait.name] = trait.record | fitted.record
-        records[trait.name] |= {"discoveries": int(np.sum(q <= level)), "top": top.to_pylist()}
-        records[trait.name]["messages"] = trait.messages
+        found = {"discoveries": int(np.sum(q <= level)), "top": top.to_pylist()}
+        fields = trait.record | fitted.record | found | {"messages": trait.messages}
+        record.traits[trait.name] = msgspec.convert(as_json(fields), PinpointTrait)
     layout = ResultLayout("variant", rows, {}, prefix="variant_")
-    traits = list(records)
-    write_results(create_results(run, traits), run.variants_table, layout, traits, results)
-    return records
+    Results.create(run, record).write_table(layout, results)

@@ -12,13 +12,10 @@ from rarescan.io.phenotypes import Phenotypes, Trait
 from rarescan.jobs.pinpoint.members import Members
 from rarescan.options.pinpoint import PinpointSettings
 from rarescan.scanner.array_types import Floats
-from rarescan.scanner.association.missing_calls import Baseline
-from rarescan.scanner.association.null_model import (
-    Design,
-    fit_binary,
-    fit_quantitative,
-    separating_covariates,
-)
+from rarescan.scanner.models import Design
+from rarescan.scanner.models.gaussian import GaussianModel
+from rarescan.scanner.models.logistic import LogisticModel, separating_covariates
+from rarescan.scanner.models.missing_calls import Baseline
 from rarescan.scanner.pinpoint.called import called_genotypes
 from rarescan.scanner.pinpoint.locus import Locus
 from rarescan.scanner.priors import Predictors
@@ -47,9 +44,9 @@ def prepare(
     phenotypes: Phenotypes,
     members: Members,
     settings: PinpointSettings,
-    tie_breaks: Floats,
+    tie_breaks: Floats | None,
 ) -> PreparedTrait:
-    covariates, names = phenotypes.covariates, phenotypes.covariate_names
+    covariates, names = phenotypes.covariates, phenotypes.covariate_columns
     messages = list(members.messages)
     design = Design.of(
         covariates, names, ~np.isnan(covariates).any(axis=1) & ~np.isnan(trait.values)
@@ -59,8 +56,9 @@ def prepare(
     if design.redundant:
         messages.append(f"redundant covariates were left out: {', '.join(design.redundant)}")
     values, unit, counts = trait.values, 1.0, dict[str, Any]()
+    fitted: Any
     if trait.binary:
-        fitted = fit_binary(trait.name, values, design)[0]
+        fitted = LogisticModel.fit(trait.name, values, design)
         risks = values - fitted.residuals
         certain = design.included & (np.minimum(risks, 1 - risks) < _CERTAIN)
         if certain.any():
@@ -75,9 +73,7 @@ def prepare(
         counts["case_label"] = trait.case_label
     else:
         transform = settings.transform == "inverse-normal"
-        fitted = fit_quantitative(
-            trait.name, values, design, transform=transform, tie_breaks=tie_breaks
-        )
+        fitted = GaussianModel.fit(trait.name, values, design, tie_breaks=tie_breaks)
         values, unit = fitted.residuals, fitted.unit
         if not transform and (furthest := np.abs(values[design.included]).max()) > _OUTLYING:
             messages.append(
@@ -85,7 +81,10 @@ def prepare(
                 "to be normal, so one outlier can make a discovery. Try without --transform none"
             )
 
-    baseline, variants = Baseline(design.included, fitted.residuals, fitted.risks), members.variants
+    baseline, variants = (
+        Baseline(design.included, fitted.residuals, getattr(fitted, "risks", None)),
+        members.variants,
+    )
     genotypes, shifts, one_sided = called_genotypes(variants.carriers, variants.maf, baseline)
     if one_sided.any():
         messages.append(
@@ -103,10 +102,10 @@ def prepare(
     )
     predictors = _predictors(members.predictors[locus.carriers > 0], settings.prior, messages)
     record = {
-        "type": "binary" if trait.binary else "quantitative",
+        "type": trait.type,
         "samples": len(design.basis),
         "missing": int(np.isnan(trait.values).sum()),
-        "covariates": list(design.names[1:]),
+        "covariates": list(dict.fromkeys(design.names[1:])),
         **counts,
         "without_carriers": int(np.sum(locus.carriers == 0)),
     }

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rarescan.io.genotypes.common import CommonVariants
+from rarescan.jobs.cohort import Cohort
 from rarescan.jobs.execution import Executor
-from rarescan.jobs.scan.cohort import Cohort
 from rarescan.scanner.annotation.table import RowFinder
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.signals.screening import MOST_ENTRIES
@@ -47,7 +47,7 @@ class CommonPass:
         requests = [
             _Request(
                 search.common_scores(),
-                search.trait.projection.variances > 0,
+                search.trait.projection.included,
                 search.trait.model_of(chromosomes),
                 places[search],
             )

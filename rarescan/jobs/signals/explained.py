@@ -6,15 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from rarescan.io.annotations import AnnotationPlan
+from rarescan.io.runs.state import PlannedSets
 from rarescan.jobs.execution import Executor
-from rarescan.jobs.scan.cohort import Cohort
-from rarescan.jobs.scan.partitions import Partition
-from rarescan.jobs.scan.weighing import weigh
-from rarescan.jobs.scan.work import Work
+from rarescan.jobs.partitions import Partition, Partitioner
+from rarescan.jobs.plan import ScanPlan
+from rarescan.jobs.score import WeightedSets
 from rarescan.jobs.signals.resolver import Resolved
 from rarescan.scanner.array_types import Indexes
-from rarescan.scanner.association.genotypes import analyse
+from rarescan.scanner.scores.genotypes import analyse
 from rarescan.scanner.signals.candidates import Candidates
 from rarescan.scanner.signals.explained import NO_SIGNAL, explaining_leads
 
@@ -28,13 +27,17 @@ class Significant:
     weightings: Indexes  # under which each is strongest
 
 
-def explain_sets(work: Work, traits: Sequence[Significant], executor: Executor) -> list[Indexes]:
+def explain_sets(
+    plan: ScanPlan, sets: PlannedSets, traits: Sequence[Significant], executor: Executor
+) -> list[Indexes]:
     """For each trait and significant set: a position in the trait's signals, or NO_SIGNAL."""
-    needed = np.zeros(len(work.sets.sizes), bool)
+    needed = np.zeros(len(sets.sizes), bool)
     for trait in traits:
         needed[trait.sets] |= bool(trait.resolved.signals)
-    partitions = work.workload(needed[:, None], needed).for_workers(executor.workers)
-    task = partial(_explain, work.cohort, work.annotations, traits)
+    partitions = Partitioner(plan.cohort, sets, needed[:, None], needed).for_workers(
+        executor.workers
+    )
+    task = partial(_explain, plan, traits)
     explaining = [np.full(len(trait.sets), NO_SIGNAL) for trait in traits]
     for found in executor.map(task, partitions, "Explaining sets") if partitions else ():
         for whole, (rows, signals) in zip(explaining, found, strict=True):
@@ -46,13 +49,11 @@ def explain_sets(work: Work, traits: Sequence[Significant], executor: Executor) 
 
 
 def _explain(
-    cohort: Cohort,
-    annotations: AnnotationPlan,
+    plan: ScanPlan,
     traits: Sequence[Significant],
     partition: Partition,
 ) -> list[tuple[Indexes, Indexes]]:
-    variants = partition.load(cohort)
-    weighted = weigh(annotations, variants, partition)[0]
+    variants, weighted, *_ = WeightedSets.read(plan, partition)
     found = []
     for trait in traits:
         signals, model = trait.resolved.signals, trait.resolved.trait

@@ -6,17 +6,25 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from rarescan.io.genotypes import Genotypes
 from rarescan.io.runs.signals import GENES, LOCUS_REACH
-from rarescan.jobs.scan.work import Work
+from rarescan.io.runs.state import PlannedSets
+from rarescan.jobs.plan import ScanPlan
 from rarescan.scanner.annotation.genes import lie_inside_genes
-from rarescan.scanner.annotation.table import FIRST_GENE, GENE_BITS, GENE_MASK, RowFinder
+from rarescan.scanner.annotation.table import (
+    FIRST_GENE,
+    GENE_BITS,
+    GENE_MASK,
+    Annotations,
+    RowFinder,
+)
 from rarescan.scanner.array_types import Indexes
 from rarescan.scanner.ragged import expand_ranges, owners_of
 
 
-def genes_of(work: Work, indexes: Indexes) -> list[str]:
+def genes_of(plan: ScanPlan, planned: PlannedSets, indexes: Indexes) -> list[str]:
     """Each variant's genes in the annotations, and the scan's genes or sets that hold it."""
-    finder, (distinct, inverse) = work.annotations.finder, np.unique(indexes, return_inverse=True)
+    finder, (distinct, inverse) = plan.annotations.finder, np.unique(indexes, return_inverse=True)
     names: list[set[str]] = [set() for _ in distinct]
     symbols = _symbols(finder)
     bounds = np.searchsorted(finder.keys, np.array([distinct, distinct + 1]) << GENE_BITS + 1)
@@ -24,17 +32,18 @@ def genes_of(work: Work, indexes: Indexes) -> list[str]:
     for variant, gene in zip(owners_of(starts), finder.keys[rows] & GENE_MASK, strict=True):
         if gene >= FIRST_GENE:
             names[variant].add(symbols[gene])
-    if not work.settings.uses_windows:
-        sets = work.sets.ranges.among(distinct)
-        holding = work.sets.labels["set"].take(owners_of(sets.starts)).to_pylist()
+    if not plan.settings.uses_windows:
+        sets = planned.ranges.among(distinct)
+        holding = planned.labels["set"].take(owners_of(sets.starts)).to_pylist()
         for variant, name in zip(sets.members, holding, strict=True):
             names[variant].add(name)
     return [",".join(sorted(names[row])) for row in inverse]
 
 
-def genes_around(work: Work, signals: Sequence[pa.Table]) -> pa.Table:
+def genes_around(
+    genotypes: Genotypes, table: Annotations | None, signals: Sequence[pa.Table]
+) -> pa.Table:
     """The annotations' genes near these signals, each from its first variant to its last."""
-    genotypes, table = work.cohort.genotypes, work.annotations.table
     if table is None or not table.finder.genes or not any(map(len, signals)):
         return GENES.empty_table()
     blocks, near = genotypes.blocks, np.zeros(len(genotypes.blocks), bool)

@@ -1,6 +1,6 @@
 """Runs the searches of any number of traits, a batch at a time."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -9,14 +9,15 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from rarescan.jobs.execution import Executor
-from rarescan.jobs.scan.partitions import Partition
+from rarescan.jobs.partitions import Partition
+from rarescan.jobs.plan import CANDIDATES, ScanPlan
 from rarescan.jobs.signals.common import CommonPass
-from rarescan.jobs.signals.passes import RarePass
+from rarescan.jobs.signals.screens import screen_partitions
 from rarescan.scanner.signals.credible import Signal, credible_signals
-from rarescan.scanner.signals.fit import TraitModel
-from rarescan.scanner.signals.screening import Catch
-from rarescan.scanner.signals.search import Search, SearchSettings
+from rarescan.scanner.signals.screening import Shortlist
+from rarescan.scanner.signals.search import Search
 from rarescan.scanner.signals.stepwise import MOST_SIGNALS
+from rarescan.scanner.signals.trait import TraitModel
 
 MOST_PASSES = 6
 
@@ -28,40 +29,44 @@ _MOST_TRAITS_PER_BATCH = 32
 class Resolved:
     trait: TraitModel
     signals: list[Signal]
-    record: dict[str, Any]  # how the search went, as plain values
+    record: dict[str, Any]  # the fields of a `SignalsRecord` that say how the search went
 
 
 @dataclass(frozen=True)
 class Resolver:
-    settings: SearchSettings
-    rare: RarePass
-    partitions: Sequence[Partition]  # which hold every rare variant and set
+    plan: ScanPlan
     executor: Executor
-    # Gives the first pass's catches for some traits, by their numbers, if it is done already.
-    first_catches: Callable[[range], list[Catch]] | None = None
+    # Partitions that hold every rare variant and set. Without them the plan must be a saved one,
+    # whose tasks have made the first pass.
+    partitions: Sequence[Partition] | None = None
 
     def batches(self, traits: Iterable[TraitModel], *, level: float) -> Iterator[list[Resolved]]:
         """The traits' signals with a q-value of at most `level`. No trait affects another's."""
-        remaining, first = iter(traits), 0
+        remaining = iter(traits)
         for trait in remaining:
             people = len(trait.models) * len(trait.projection.variances)
             size = min(_MOST_TRAITS_PER_BATCH, -(-_PEOPLE_PER_BATCH // people))
-            batch = [trait, *islice(remaining, size - 1)]
-            yield self._resolve(batch, range(first, first + len(batch)), level)
-            first += len(batch)
+            yield self._resolve([trait, *islice(remaining, size - 1)], level)
 
-    def _resolve(self, traits: list[TraitModel], numbers: range, level: float) -> list[Resolved]:
-        common = CommonPass(self.rare.cohort, self.rare.annotations.finder)
+    def _first_pass(self, traits: list[TraitModel]) -> list[Shortlist]:
+        keys = [self.plan.piece_key(CANDIDATES, trait.first.trait) for trait in traits]
+        read = self.plan.gather(lambda piece: [piece.record(key, Shortlist) for key in keys])
+        return Shortlist.by_trait(read)
+
+    def _resolve(self, traits: list[TraitModel], level: float) -> list[Resolved]:
+        common = CommonPass(self.plan.cohort, self.plan.annotations.finder)
         with threadpool_limits(1):  # so that no sum's order depends on the machine
-            active = searches = [Search(trait, self.settings) for trait in traits]
+            active = searches = [Search(trait, self.plan.search) for trait in traits]
             for number in range(MOST_PASSES):
-                if number == 0 and self.first_catches is not None:
-                    catches = self.first_catches(numbers)
+                if number == 0 and self.partitions is None:
+                    shortlists = self._first_pass(traits)
                 else:
                     screens = [search.screen() for search in active]
-                    catches = self.rare.run(self.partitions, screens, self.executor)
-                for search, catch in zip(active, catches, strict=True):
-                    (search.extend if number else search.begin)(catch)
+                    shortlists = screen_partitions(
+                        self.plan, self.partitions, screens, self.executor
+                    )
+                for search, shortlist in zip(active, shortlists, strict=True):
+                    (search.extend if number else search.begin)(shortlist)
                 common.run(active, self.executor)
                 if not (active := [search for search in active if search.wants_a_pass]):
                     break
@@ -86,5 +91,7 @@ class Resolver:
             "enrichments": [each._asdict() for each in search.enrichments],
             "notes": notes,
         }
-        signals = credible_signals(stepwise, level=level, are_windows=self.rare.are_windows)
+        signals = credible_signals(
+            stepwise, level=level, are_windows=self.plan.settings.uses_windows
+        )
         return Resolved(search.trait, signals, record)

@@ -7,9 +7,15 @@ from functools import partial
 from statistics import NormalDist
 from typing import Any
 
+from rarescan.io.runs.record import (
+    FamilyRecord,
+    RunRecord,
+)
 from rarescan.reports.pages.cells import counted, listed, shortened, without_folders
-from rarescan.reports.pages.page import Finding, Record
+from rarescan.reports.pages.methods import models_of
+from rarescan.reports.pages.page import Finding
 from rarescan.scanner.annotation.vocabulary import COMBINED
+from rarescan.scanner.models import MODELS
 
 MOST_DROPPED = 0.1
 FEWEST_CASES = 100
@@ -27,48 +33,45 @@ _LINKED = 8
 _FALSE_ALARMS = 0.003  # of a run, for each test and weighting
 _UNASKED = ("not in the phenotype file", "missing a covariate", "failed_filter", "low_call_rate")
 _MOST_NOTES = 5
-_QUOTED = r"""(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
-_CELL = re.compile(rf"^.*?, column {_QUOTED}: (?P<cell>{_QUOTED} )?")
 _FOLDERS = re.compile(r"(?<!\S)(?![\d'\"])\S*/")
 
 
-def find_faults(record: Record) -> list[Finding]:
+def find_faults(record: RunRecord) -> list[Finding]:
     checks = _failures, _calibration, _samples, _variants, _files, _traits, _notes
     findings = [finding for check in checks for finding in check(record)]
     return sorted(findings, key=lambda finding: not finding.serious)
 
 
-def is_miscalibrated(family: Record, *, of_windows: bool, traits: int) -> bool:
+def is_miscalibrated(family: FamilyRecord, *, of_windows: bool, traits: int) -> bool:
     """Beyond chance, among this many traits. A combination is exact only in its tail."""
-    if family["tested"] < FEWEST_TESTS or family.get("weights") == COMBINED:
+    if family.tested < FEWEST_TESTS or family.weights == COMBINED:
         return False
-    independent = family["tested"] / (_LINKED if of_windows or family["test"] == "single" else 2)
+    independent = family.tested / (_LINKED if of_windows or family.test == "single" else 2)
     chance = -NormalDist().inv_cdf(_FALSE_ALARMS / 2 / traits) * _INFLATION_ERROR / independent**0.5
-    return abs(math.log(max(family["inflation"], 1e-3))) > max(math.log1p(MOST_INFLATION), chance)
+    return abs(math.log(max(family.inflation or 0, 1e-3))) > max(math.log1p(MOST_INFLATION), chance)
 
 
-def _each_trait(record: Record, describe: Callable[[Record], Any]) -> str:
+def _each_trait(record: RunRecord, describe: Callable[[Any], Any]) -> str:
     """Lists the traits for which there is something to say. True says only the name."""
-    said = ((shortened(name), describe(trait)) for name, trait in record["traits"].items())
+    said = ((shortened(name), describe(trait)) for name, trait in record.traits.items())
     return listed(name if text is True else f"{name} ({text})" for name, text in said if text)
 
 
 def _shareable(message: str) -> str:
-    """Without the place and the contents of a cell, which is one person's, and without folders."""
-    message = _CELL.sub(lambda found: "a value " if found["cell"] else "", message)
+    """Without the folders of any path."""
     return shortened(_FOLDERS.sub("", message), 400)
 
 
-def _failures(record: Record) -> Iterator[Finding]:
-    if failed := record["failed_traits"]:
+def _failures(record: RunRecord) -> Iterator[Finding]:
+    if failed := record.failed_traits:
         reasons = [_shareable(reason) for reason in list(failed.values())[:_MOST_NOTES]]
         reasons = list(dict.fromkeys(reasons))
         headline = f"{counted(len(failed), 'trait')} could not be tested: {listed(failed)}."
-        yield Finding(headline, f"Why: {'; '.join(reasons)}. run.json has the details.")
+        yield Finding(headline, f"Why: {'; '.join(reasons)}.")
 
-    def unconverged(trait: Record) -> str:
-        chains = trait.get("diagnostics", {"converged": True})
-        return "" if chains["converged"] else f"R-hat {chains['r_hat']:.2f}"
+    def unconverged(trait: Any) -> str:
+        chains = getattr(trait, "diagnostics", None)
+        return "" if chains is None or chains.converged else f"R-hat {chains.r_hat:.2f}"
 
     if traits := _each_trait(record, unconverged):
         yield Finding(
@@ -77,20 +80,20 @@ def _failures(record: Record) -> Iterator[Finding]:
         )
 
 
-def _calibration(record: Record) -> Iterator[Finding]:
-    settings = record["settings"]
-    of_windows = not (settings.get("genes") or settings.get("sets"))
-    is_off = partial(is_miscalibrated, of_windows=of_windows, traits=len(record["traits"]))
+def _calibration(record: RunRecord) -> Iterator[Finding]:
+    settings = record.settings
+    of_windows = settings.uses_windows
+    is_off = partial(is_miscalibrated, of_windows=of_windows, traits=len(record.traits))
 
-    def worst(trait: Record, sign: int) -> str:
-        # Exact tails are conservative, so a binary trait's factor is often well below 1.
-        if sign < 0 and trait["type"] == "binary":
+    def worst(trait: Any, sign: int) -> str:
+        # Exact tails are conservative, so their factor is often well below 1.
+        if sign < 0 and MODELS[trait.type].is_discrete:
             return ""
-        families = filter(is_off, trait.get("families", ()))
-        family = max(families, key=lambda each: sign * each["inflation"], default=None)
-        if family is None or sign * (family["inflation"] - 1) < 0:
+        families = filter(is_off, getattr(trait, "families", ()))
+        family = max(families, key=lambda each: sign * each.inflation, default=None)
+        if family is None or sign * (family.inflation - 1) < 0:
             return ""
-        return f"λ = {family['inflation']:.2f} by {family['test']}"
+        return f"λ = {family.inflation:.2f} by {family.test}"
 
     if traits := _each_trait(record, lambda trait: worst(trait, 1)):
         yield Finding(
@@ -104,14 +107,10 @@ def _calibration(record: Record) -> Iterator[Finding]:
             "Skew, outliers or many tied values do this. They cost power, and can also make the "
             "smallest p-values too small.",
         )
-    types = {trait["type"] for trait in record["traits"].values()}
-    for kind, option, value in (
-        ("quantitative", "transform", "none"),
-        ("binary", "binary_tails", "normal"),
-    ):
-        if kind in types and settings.get(option) == value:
+    for model in models_of(record):
+        if option := model.unadjusted_by(settings):
             yield Finding(
-                f"The run used --{option.replace('_', '-')} {value}.",
+                f"The run used {option}.",
                 "Small p-values are then too small if the trait is skewed or its cases are few.",
                 serious=False,
             )
@@ -125,73 +124,74 @@ def _unasked(dropped: Mapping[str, int], total: int) -> str:
     return listed(f"{n:,} {why.replace('_', ' ')}" for why, n in counts.items())
 
 
-def _samples(record: Record) -> Iterator[Finding]:
-    samples = record["samples"]
-    if lost := _unasked(samples["dropped"], samples["genotyped"]):
+def _samples(record: RunRecord) -> Iterator[Finding]:
+    samples = record.samples
+    if lost := _unasked(samples.dropped, samples.genotyped):
         yield Finding(
-            f"Many of the {samples['genotyped']:,} genotyped people were dropped: {lost}.",
+            f"Many of the {samples.genotyped:,} genotyped people were dropped: {lost}.",
             "If that is a surprise, compare the files' IDs and look for gaps in the covariates.",
         )
-    absent = samples["dropped"].get("not in the genotypes", 0)
-    if absent > MOST_DROPPED * (absent + samples["genotyped"]):
+    absent = samples.dropped.get("not in the genotypes", 0)
+    if absent > MOST_DROPPED * (absent + samples.genotyped):
         yield Finding(f"{absent:,} people of the phenotype file have no genotypes.", "", False)
 
 
-def _variants(record: Record) -> Iterator[Finding]:
-    variants = record["variants"]
-    dropped = variants["dropped"]
-    total = variants["kept"] + sum(dropped.get(reason, 0) for reason in _UNASKED)
+def _variants(record: RunRecord) -> Iterator[Finding]:
+    variants = record.variants
+    dropped = variants.dropped
+    total = variants.kept + sum(dropped.get(reason, 0) for reason in _UNASKED)
     if lost := _unasked(dropped, total):
         yield Finding(
-            f"Many variants were dropped: {lost}, against {variants['kept']:,} kept.",
+            f"Many variants were dropped: {lost}, against {variants.kept:,} kept.",
             "See --allow-filters and --min-call-rate.",
         )
 
 
-def _files(record: Record) -> Iterator[Finding]:
+def _files(record: RunRecord) -> Iterator[Finding]:
     advice = "Check the file's genome build and how it spells variants."
-    if (matches := record.get("set_matches")) and matches["match_rate"] < LEAST_LISTED_FOUND:
-        found = f"{matches['matched']:,} of the sets' {matches['variants']:,} variants"
+    if (
+        matches := getattr(record, "set_matches", None)
+    ) and matches.match_rate < LEAST_LISTED_FOUND:
+        found = f"{matches.matched:,} of the sets' {matches.variants:,} variants"
         yield Finding(f"Only {found} are in the genotypes.", advice)
-    for file in record["annotations"]:
-        name, rates = without_folders(file["file"]), (file["match_rate"], file["share_of_variants"])
+    for file in record.annotations:
+        name, rates = without_folders(file.file), (file.match_rate, file.share_of_variants)
         # Either may be low alone: a file can cover only genes, or every possible variant.
-        if max(rates) < LEAST_ANNOTATED and not record["settings"].get("region"):
+        if max(rates) < LEAST_ANNOTATED and not record.settings.region:
             detail = f"{rates[0]:.1%} of its rows match, and they cover {rates[1]:.1%} of variants."
             yield Finding(f"Few annotations of {name} match the genotypes.", f"{detail} {advice}")
-        if file["ref_mismatches"] > MOST_DROPPED * file["matched"]:
-            rows = counted(file["ref_mismatches"], "row")
+        if file.ref_mismatches > MOST_DROPPED * file.matched:
+            rows = counted(file.ref_mismatches, "row")
             yield Finding(f"{rows} of {name} have another REF than the genotypes.", advice)
-        if unknown := file.get("unknown_consequences"):
+        if unknown := file.unknown_consequences:
             yield Finding(f"{name} has unknown consequences: {listed(unknown)}.", "", False)
 
 
-def _traits(record: Record) -> Iterator[Finding]:
-    cohort = record["samples"]["cohort"]
+def _traits(record: RunRecord) -> Iterator[Finding]:
+    cohort = record.samples.cohort
 
-    def few_cases(trait: Record) -> str:
-        fewest = min(("cases", "controls"), key=lambda group: trait.get(group, math.inf))
-        return (
-            f"{trait[fewest]} {fewest}" * (trait[fewest] < FEWEST_CASES) if fewest in trait else ""
-        )
+    def few_cases(trait: Any) -> str:
+        few = {name: count for name, count in trait.groups.items() if count < FEWEST_CASES}
+        return next((f"{few[name]} {name}" for name in sorted(few, key=few.__getitem__)), "")
 
-    def few_people(trait: Record) -> str:
-        return f"{trait['samples']:,} of {cohort:,}" * (2 * trait["samples"] < cohort)
+    def few_people(trait: Any) -> str:
+        return f"{trait.samples:,} of {cohort:,}" * (2 * trait.samples < cohort)
 
-    def separating(trait: Record) -> str:
-        return listed(trait.get("separating_covariates", ()), 3)
+    def separating(trait: Any) -> str:
+        return listed(getattr(trait, "separating_covariates", ()), 3)
 
-    def untested(trait: Record) -> str:
-        best = max(trait.get("families", ()), key=lambda each: each["tested"], default=None)
-        if best is None or best["tested"] >= (lost := sum(best["untested"].values())):
+    def untested(trait: Any) -> str:
+        best = max(getattr(trait, "families", ()), key=lambda each: each.tested, default=None)
+        if best is None or best.tested >= (lost := sum(best.untested.values())):
             return ""
-        return f"{lost:,} of {lost + best['tested']:,}"
+        return f"{lost:,} of {lost + best.tested:,}"
 
-    def unexplained(trait: Record) -> str:
-        signals = trait.get("signals", {"significant_sets": 0, "sets_explained": 0})
-        left = signals["significant_sets"] - signals["sets_explained"]
-        is_many = left >= FEWEST_UNEXPLAINED and left > signals["sets_explained"]
-        return f"{left:,} of {signals['significant_sets']:,}" * is_many
+    def unexplained(trait: Any) -> str:
+        if (signals := getattr(trait, "signals", None)) is None:
+            return ""
+        left = signals.significant_sets - signals.sets_explained
+        is_many = left >= FEWEST_UNEXPLAINED and left > signals.sets_explained
+        return f"{left:,} of {signals.significant_sets:,}" * is_many
 
     for describe, headline, detail, serious in (
         (
@@ -210,7 +210,7 @@ def _traits(record: Record) -> Iterator[Finding]:
         ),
         (untested, "Most sets could not be tested for {}.", "sets.tsv says why.", False),
         (
-            lambda trait: trait.get("reshaped"),
+            lambda trait: getattr(trait, "reshaped", False),
             "Residuals were far from normal once transformed for {}.",
             "They were rescaled and transformed again, with ties broken at random.",
             False,
@@ -220,12 +220,13 @@ def _traits(record: Record) -> Iterator[Finding]:
             yield Finding(headline.format(traits), detail, serious)
 
 
-def _notes(record: Record) -> Iterator[Finding]:
+def _notes(record: RunRecord) -> Iterator[Finding]:
     """What the FDR procedure, the search for signals or pinpoint's model had to say."""
     traits_of: dict[str, dict[str, None]] = {}
-    for name, trait in record["traits"].items():
-        notes = [each["note"] for family in trait.get("families", ()) for each in family["strata"]]
-        notes += trait.get("signals", {}).get("notes", []) + trait.get("messages", [])
+    for name, trait in record.traits.items():
+        notes = [each.note for family in getattr(trait, "families", ()) for each in family.strata]
+        notes += getattr(getattr(trait, "signals", None), "notes", [])
+        notes += getattr(trait, "messages", [])
         for note in notes:
             if note and "have not converged" not in note:  # which is a finding already
                 traits_of.setdefault(note, {})[name] = None

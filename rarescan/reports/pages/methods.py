@@ -1,8 +1,13 @@
 """Methods paragraphs, ready for a paper, that say what this run did."""
 
-from rarescan.options.scan import DEFAULT_WINDOWS
+from rarescan.io.runs.record import (
+    PinpointRecord,
+    RunRecord,
+    ScanRecord,
+)
+from rarescan.options.scan import DEFAULT_WINDOWS, FdrOptions
 from rarescan.reports.pages.cells import counted, listed, without_folders
-from rarescan.reports.pages.page import Record
+from rarescan.scanner.models import MODELS, NullModel
 
 _TESTS = {
     "skat": "SKAT (Wu et al. 2011)",
@@ -31,19 +36,19 @@ _MODELS = {
 }
 
 
-def scan_methods(record: Record) -> list[str]:
-    settings = record["settings"]
-    tests = [_TESTS.get(test, test) for test in settings["tests"] if test != "single"]
+def scan_methods(record: ScanRecord) -> list[str]:
+    settings = record.settings
+    tests = [_TESTS.get(test, test) for test in settings.tests if test != "single"]
     said = []
     if tests:
         said.append(f"{_sets(record)} were tested with {listed(tests, len(tests))}.")
-        if set(settings["tests"]) - {"vt", "vt-perm", "single"}:
+        if set(settings.tests) - {"vt", "vt-perm", "single"}:
             said.append(
                 "Unless a weighting replaces it, a variant's weight includes the Beta(1, 25) "
                 "density at its MAF, in all but the variable-threshold tests."
             )
-        families = next(iter(record["traits"].values()))["families"]
-        weightings = list(dict.fromkeys(each["weights"] for each in families if "weights" in each))
+        families = next(iter(record.traits.values()))["families"]
+        weightings = list(dict.fromkeys(each.weights for each in families if each.weights))
         if len(weightings) > 1:
             said.append(
                 f"Each was tested under the weightings {listed(weightings[:-1], 12)}, whose "
@@ -51,89 +56,76 @@ def scan_methods(record: Record) -> list[str]:
             )
         elif weightings != ["none"]:
             said.append(f"The weighting was {weightings[0]}.")
-    if "single" in settings["tests"]:
-        said.append(f"Each {'' if settings['common'] else 'rare '}variant was tested alone.")
-    if "binary" in _types(record):
-        said.append(
-            "For binary traits, tails were exact, from a saddlepoint or sampled, to allow for "
-            "small counts."
-            if settings["binary_tails"] == "small-count"
-            else "For binary traits, tails were not adjusted for small counts."
-        )
-    within = (
-        ", within strata by " + without_folders(settings["strata"]) if settings["strata"] else ""
-    )
+    if "single" in settings.tests:
+        said.append(f"Each {'' if settings.common else 'rare '}variant was tested alone.")
+    within = ", within strata by " + without_folders(settings.strata) if settings.strata else ""
     said.append(
         f"For each trait, test and weighting, q-values came from {_fdr_method(settings)}{within}."
     )
     paragraphs = [_cohort(record, "the variant's mean"), " ".join(said)]
-    if settings["signals"]:
-        prior = f" The prior was learned from {listed(settings['prior'], 12)}."
+    if settings.signals:
+        prior = f" The prior was learned from {listed(settings.prior, 12)}."
         paragraphs.append(
             "Associations were resolved into independent signals by a stepwise Bayesian search "
             "over single variants and sums of very rare ones, each conditioned on the others."
-            f"{prior * bool(settings['prior'])} Signals are reported at a false discovery rate of "
-            f"{settings['fdr']:g}, with 99% credible sets."
+            f"{prior * bool(settings.prior)} Signals are reported at a false discovery rate of "
+            f"{settings.fdr:g}, with 99% credible sets."
         )
     return paragraphs
 
 
-def pinpoint_methods(record: Record) -> list[str]:
-    settings = record["settings"]
-    said = [f"The variants of {listed(record['locus'])} were fitted together with"]
-    said.append(f"{_MODELS[settings['model']]}.")
-    if settings["prior"]:
-        said.append(f"Its predictors of harm were {listed(settings['prior'], 12)}.")
-    if settings["model"] == "hierarchical":
+def pinpoint_methods(record: PinpointRecord) -> list[str]:
+    settings = record.settings
+    said = [f"The variants of {listed(record.locus)} were fitted together with"]
+    said.append(f"{_MODELS[settings.model]}.")
+    if settings.prior:
+        said.append(f"Its predictors of harm were {listed(settings.prior, 12)}.")
+    if settings.model == "hierarchical":
         said.append(f"The q-values came from two-sided p-values by {_fdr_method(settings)}.")
     else:
         said.append(
-            f"The posterior was sampled by {counted(settings['chains'], 'Markov chain')}. A "
+            f"The posterior was sampled by {counted(settings.chains, 'Markov chain')}. A "
             "variant's q-value is the mean probability of no effect among it and all likelier ones."
         )
     return [_cohort(record, "the variant's mean, rounded to whole copies"), " ".join(said)]
 
 
-def _cohort(record: Record, imputed: str) -> str:
-    settings, types = record["settings"], _types(record)
-    region = f" in {settings['region']}" if settings["region"] else ""
+def _cohort(record: RunRecord, imputed: str) -> str:
+    settings = record.settings
+    region = f" in {settings.region}" if settings.region else ""
     said = [
-        f"rarescan {record['versions']['rarescan']} analysed {record['variants']['kept']:,} "
-        f"variants{region} with a minor allele frequency (MAF) below {settings['max_maf']:g}, in a "
-        f"cohort of {record['samples']['cohort']:,} people. Missing calls took {imputed}."
+        f"rarescan {record.versions['rarescan']} analysed {record.variants.kept:,} "
+        f"variants{region} with a minor allele frequency (MAF) below {settings.max_maf:g}, in a "
+        f"cohort of {record.samples.cohort:,} people. Missing calls took {imputed}."
     ]
-    adjusted = list(settings["covariates"])
-    if not adjusted and settings["covar"]:
-        adjusted = [f"the columns of {without_folders(settings['covar'])}"]
-    adjusted += ["the variants given to --condition"] * bool(settings["condition"])
+    adjusted = list(settings.covariates)
+    if not adjusted and settings.covar:
+        adjusted = [f"the columns of {without_folders(settings.covar)}"]
+    adjusted += ["the variants given to --condition"] * bool(settings.condition)
     said.append(f"Traits were adjusted for {listed(adjusted, 20) or 'no covariates'}.")
-    if "quantitative" in types:
-        as_given = settings["transform"] == "none"
-        done = "not transformed" if as_given else "inverse-normal transformed and adjusted again"
-        said.append(f"The residuals of quantitative traits were {done}.")
-    if "binary" in types:
-        said.append("Binary traits were modelled by logistic regression.")
+    said += [sentence for model in models_of(record) for sentence in model.methods(settings)]
     said.append(
         "Leave-one-chromosome-out predictions were offsets."
-        if settings.get("loco")
+        if getattr(settings, "loco", None)
         else "People were taken to be unrelated."
     )
     return " ".join(said)
 
 
-def _sets(record: Record) -> str:
-    settings, count = record["settings"], f"{record['sets']['planned']:,}"
-    if source := settings["genes"] or settings["sets"]:
+def _sets(record: ScanRecord) -> str:
+    settings, count = record.settings, f"{record.sets.planned:,}"
+    if source := settings.genes or settings.sets:
         origin = "the annotations" if source == "annotations" else without_folders(source)
-        return f"{count} {'genes' if settings['genes'] else 'sets'} from {origin}"
-    size, _, step = str(settings["windows"] or DEFAULT_WINDOWS).partition(":")
+        return f"{count} {'genes' if settings.genes else 'sets'} from {origin}"
+    size, _, step = str(settings.windows or DEFAULT_WINDOWS).partition(":")
     starting = f", starting every {step}," if step else ""
     return f"{count} windows of {size}{' rare variants' * size.strip().isdecimal()}{starting}"
 
 
-def _types(record: Record) -> set[str]:
-    return {trait["type"] for trait in record["traits"].values()}
+def models_of(record: RunRecord) -> list[type[NullModel]]:
+    types = {trait.type for trait in record.traits.values()}
+    return [model for name, model in MODELS.items() if name in types]
 
 
-def _fdr_method(settings: Record) -> str:
-    return _FDR_METHODS.get(settings["fdr_method"]) or settings["fdr_method"]
+def _fdr_method(settings: FdrOptions) -> str:
+    return _FDR_METHODS.get(settings.fdr_method) or settings.fdr_method

@@ -1,17 +1,15 @@
 """What a page is made of, and its HTML. Every string is escaped by the template."""
 
 from base64 import b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from rarescan.reports.figures.style import COLOURS, Figure
-
-Record = Mapping[str, Any]  # what a page is made from: run.json or study.json, or a part of one
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,10 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from rarescan.io.runs.record import (
+    PinpointRecord,
+    PinpointTrait,
+)
 from rarescan.reports.figures.pinpoint import draw_pinpointed, draw_relative_risks
 from rarescan.reports.numerals import number, p_of_height
 from rarescan.reports.pages.cells import (
@@ -19,7 +23,7 @@ from rarescan.reports.pages.cells import (
 )
 from rarescan.reports.pages.checks import find_faults
 from rarescan.reports.pages.methods import pinpoint_methods
-from rarescan.reports.pages.page import Block, Finding, Group, Page, Picture, Record, Table
+from rarescan.reports.pages.page import Block, Finding, Group, Page, Picture, Table
 from rarescan.reports.pages.provenance import inputs_section, methods_section
 from rarescan.reports.pages.signal_tables import annotation_columns
 from rarescan.reports.pages.trait_section import people_of, predictors_table
@@ -39,8 +43,8 @@ _NUMBERS = {
 }
 
 
-def pinpoint_page(record: Record, view: RunView, drawn: Sequence[str]) -> Page:
-    traits, model = record["traits"], record["settings"]["model"]
+def pinpoint_page(record: PinpointRecord, view: RunView, drawn: Sequence[str]) -> Page:
+    traits, model = record.traits, record.settings.model
     anchors = {name: f"trait-{number}" for number, name in enumerate(drawn, 1)}
     sections = [_traits_section(record, anchors)] if len(traits) > 1 else []
     sections += [
@@ -52,38 +56,38 @@ def pinpoint_page(record: Record, view: RunView, drawn: Sequence[str]) -> Page:
     if model != "two-group":
         detail = "Its q-values may be too small. --model two-group controls the rate."
         findings.append(Finding(f"The model {model} does not control the FDR.", detail, False))
-    found = sum(trait["discoveries"] for trait in traits.values())
+    found = sum(trait.discoveries for trait in traits.values())
     figures = [
         (f"{found:,}", f"variant{'s' * (found != 1)} at q ≤ {view.level:g}"),
-        (f"{record['variants']['kept']:,}", "rare variants"),
-        (f"{record['samples']['cohort']:,}", "people"),
+        (f"{record.variants.kept:,}", "rare variants"),
+        (f"{record.samples.cohort:,}", "people"),
         (model, "model"),
     ]
-    title = f"{listed(traits, 2)} at {listed(record['locus'], 3)}"
-    version = record["versions"]["rarescan"]
+    title = f"{listed(traits, 2)} at {listed(record.locus, 3)}"
+    version = record.versions["rarescan"]
     return Page("pinpoint", title, version, figures, sections, findings, _ALL_CLEAR)
 
 
-def _traits_section(record: Record, anchors: dict[str, str]) -> Group:
-    names, traits = list(record["traits"]), record["traits"].values()
+def _traits_section(record: PinpointRecord, anchors: dict[str, str]) -> Group:
+    names, traits = list(record.traits), record.traits.values()
     columns = [
         texts("Trait", names, links=[anchors.get(name, "") for name in names]),
-        numbers("People", (trait["samples"] for trait in traits)),
-        numbers("Cases", (trait.get("cases") for trait in traits)),
-        numbers("Variants found", (trait["discoveries"] for trait in traits)),
+        numbers("People", (trait.samples for trait in traits)),
+        numbers("Cases", (trait.cases for trait in traits)),
+        numbers("Variants found", (trait.discoveries for trait in traits)),
         texts("Leading variant", map(_leading_variant, traits)),
     ]
     return Group([Table(columns)], "Traits", anchor="traits")
 
 
-def _leading_variant(trait: Record) -> str:
-    shown = [row for row in trait["top"] if row["carriers"] > 1]
+def _leading_variant(trait: PinpointTrait) -> str:
+    shown = [row for row in trait.top if row["carriers"] > 1]
     return variant_names("", pd.DataFrame(shown)).cells[0] if shown else ""
 
 
-def _trait_blocks(view: RunView, name: str, record: Record) -> list[Block]:
-    trait, variants = record["traits"][name], view.variant_rows(name)
-    lone = has_lone_carrier(variants["carriers"], variants["maf"], record["samples"]["cohort"])
+def _trait_blocks(view: RunView, name: str, record: PinpointRecord) -> list[Block]:
+    trait, variants = record.traits[name], view.variant_rows(name)
+    lone = has_lone_carrier(variants["carriers"], variants["maf"], record.samples.cohort)
     variants = variants[~lone]
     blocks: list[Block] = [_outcome(trait, view.level)]
     if lone.any():
@@ -98,41 +102,39 @@ def _trait_blocks(view: RunView, name: str, record: Record) -> list[Block]:
             "Each mark is a variant that two or more people carry.",
         )
         blocks += [picture, _variants_table(variants)]
-    if any_carried and "relative_risk" in variants and trait["type"] == "binary":
+    if any_carried and "relative_risk" in variants and variants["relative_risk"].notna().any():
         risks = Picture.of(draw_relative_risks(variants, view.level), "Relative risks")
         blocks.append(Group([risks], "Relative risks of the leading variants"))
-    if predictors := trait["predictors"]:
+    if predictors := trait.predictors:
         caption = "The factor by which each multiplies a variant's odds of having an effect."
         table = predictors_table(predictors, caption * ("odds_ratio" in predictors[0]))
         blocks.append(Group([table], "Predictors"))
-    if chains := trait.get("diagnostics"):
+    if chains := trait.diagnostics:
         row = {
-            "Chains": chains["chains"],
-            "iterations of each": chains["iterations"],
-            "R-hat": f"{chains['r_hat']:.3f}",
-            "effective draws": round(chains["effective_draws"]),
-            "largest error of a probability": chains["largest_error"],
-            "converged": "yes" if chains["converged"] else "no",
+            "Chains": chains.chains,
+            "iterations of each": chains.iterations,
+            "R-hat": f"{chains.r_hat:.3f}",
+            "effective draws": round(chains.effective_draws),
+            "largest error of a probability": chains.largest_error,
+            "converged": "yes" if chains.converged else "no",
         }
         blocks.append(Group([as_table([row])], "Convergence"))
     return blocks
 
 
-def _outcome(trait: Record, level: float) -> str:
-    said = [
-        f"{people_of(trait)}. {counted(trait['discoveries'], 'variant')} reached q ≤ {level:g}."
-    ]
-    if "harmful_share" in trait:
-        said.append(f"An estimated {trait['harmful_share']:.0%} of the variants have an effect.")
-    if "tau_squared" in trait:
-        said.append(f"The effects' residual variance τ² is {number(trait['tau_squared'])}.")
-    if "selected" in trait:
-        bound = "at least " * trait["global_bayes_factor_is_lower_bound"]
+def _outcome(trait: PinpointTrait, level: float) -> str:
+    said = [f"{people_of(trait)}. {counted(trait.discoveries, 'variant')} reached q ≤ {level:g}."]
+    if trait.harmful_share is not None:
+        said.append(f"An estimated {trait.harmful_share:.0%} of the variants have an effect.")
+    if trait.tau_squared is not None:
+        said.append(f"The effects' residual variance τ² is {number(trait.tau_squared)}.")
+    if trait.selected is not None:
+        bound = "at least " * bool(trait.global_bayes_factor_is_lower_bound)
         said.append(
-            f"A Bayes factor of {trait['bayes_factor_threshold']} was reached by "
-            f"{trait['selected']:,}. The global Bayes factor's log₁₀ is {bound}"
-            f"{trait['log10_global_bayes_factor']:.1f}, with a Monte Carlo error of "
-            f"{trait['log10_global_bayes_factor_error']:.1f}."
+            f"A Bayes factor of {trait.bayes_factor_threshold} was reached by "
+            f"{trait.selected:,}. The global Bayes factor's log₁₀ is {bound}"
+            f"{trait.log10_global_bayes_factor:.1f}, with a Monte Carlo error of "
+            f"{trait.log10_global_bayes_factor_error:.1f}."
         )
     return " ".join(said)
 

@@ -3,8 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from rarescan.io.runs.record import (
+    RunRecord,
+)
 from rarescan.reports.pages.cells import as_table, numbers, texts, without_folders
-from rarescan.reports.pages.page import Block, Group, Record, Table
+from rarescan.reports.pages.page import Block, Group, Table
 
 _REASONS = {
     "outside_region": "outside --region",
@@ -14,22 +17,24 @@ _REASONS = {
     "low_call_rate": "called in less than --min-call-rate",
     "monomorphic": "nobody in the cohort carries it",
     "conditioned_on": "given to --condition",
+    "excluded": "listed in --exclude",
+    "not_extracted": "not listed in --extract",
     "outside_mask": "outside --masks",
 }
 
 
-def inputs_section(record: Record) -> Group:
-    samples, variants = record["samples"], record["variants"]
+def inputs_section(record: RunRecord) -> Group:
+    samples, variants = record.samples, record.variants
     people = {
-        "genotyped": samples["genotyped"],
-        **{f"dropped: {why}": n for why, n in samples["dropped"].items()},
+        "genotyped": samples.genotyped,
+        **{f"dropped: {why}": n for why, n in samples.dropped.items()},
     }
-    people["in the cohort"] = samples["cohort"]
-    alleles = {_reason(reason): count for reason, count in variants["dropped"].items()}
-    alleles["kept"] = variants["kept"]
-    if "in_sets" in variants:
-        alleles["kept, and in a set"] = variants["in_sets"]
-    conversion = record["genotypes"]["conversion_counts"]
+    people["in the cohort"] = samples.cohort
+    alleles = {_reason(reason): count for reason, count in variants.dropped.items()}
+    alleles["kept"] = variants.kept
+    if variants.in_sets is not None:
+        alleles["kept, and in a set"] = variants.in_sets
+    conversion = record.genotypes.conversion_counts
     counts = {name.replace("_", " "): count for name, count in conversion.items() if count}
     tables = {"People": people, "Variants": alleles, "Conversion": counts}
     blocks: list[Block] = [
@@ -38,28 +43,35 @@ def inputs_section(record: Record) -> Group:
             kind="row",
         )
     ]
-    if files := record["annotations"]:
+    if files := record.annotations:
         rows = [
             {
-                "Annotations": without_folders(file["file"]),
-                "rows": file["rows"],
-                "matched": file["matched"],
-                "other REF": file["ref_mismatches"],
-                "ambiguous": file["ambiguous"],
-                "% of variants annotated": 100 * file["share_of_variants"],
+                "Annotations": without_folders(file.file),
+                "rows": file.rows,
+                "matched": file.matched,
+                "other REF": file.ref_mismatches,
+                "ambiguous": file.ambiguous,
+                "% of variants annotated": 100 * file.share_of_variants,
             }
             for file in files
         ]
         blocks.append(as_table(rows))
-    if matches := record.get("set_matches"):
+    if matches := getattr(record, "set_matches", None):
         blocks.append(
-            f"{matches['matched']:,} of the {matches['variants']:,} variants that the sets list "
+            f"{matches.matched:,} of the {matches.variants:,} variants that the sets list "
             "are in the genotypes."
         )
-    if withheld := record.get("rare_ref_with_only_alt_annotated"):
+    if withheld := getattr(record, "rare_ref_with_only_alt_annotated", 0):
         blocks.append(
             f"Rare REF alleles that count as unannotated, as only ALT is described: {withheld:,}."
         )
+    if record.covariates:
+        readings = (
+            texts("Covariate", record.covariates),
+            texts("read as", record.covariates.values()),
+        )
+        blocks.append(Table(list(readings)))
+    blocks += [*record.notes, *record.annotation_notes]
     return Group(blocks, "What was dropped, and why", anchor="dropped")
 
 
@@ -68,18 +80,16 @@ def _reason(reason: str) -> str:
     return f"of which FILTER is {value}" if value else f"dropped: {_REASONS.get(name, name)}"
 
 
-def methods_section(record: Record, paragraphs: list[str]) -> Group:
-    files = [
-        {"Input": "genotypes", "file": without_folders(x)} for x in record["genotypes"]["sources"]
-    ]
+def methods_section(record: RunRecord, paragraphs: list[str]) -> Group:
+    files = [{"Input": "genotypes", "file": without_folders(x)} for x in record.genotypes.sources]
     files += [
-        {"Input": option, "file": without_folders(file["path"]), "SHA-256": file.get("sha256", "")}
-        for option, its in record["files"].items()
+        {"Input": option, "file": without_folders(file.path), "SHA-256": file.sha256 or ""}
+        for option, its in record.files.items()
         for file in its
     ]
-    versions = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
+    versions = ", ".join(f"{name} {version}" for name, version in record.versions.items())
     folds = [
-        Group([settings_table(record["settings"])], "Settings", "fold"),
+        Group([settings_table(record.settings.as_record())], "Settings", "fold"),
         Group([as_table(files), versions], "Files and versions", "fold"),
     ]
     return Group([*paragraphs, *folds], "Methods", anchor="methods")

@@ -1,14 +1,15 @@
 """The report of `study`, from the tables and figures in its folder."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import pandas as pd
 from PIL import Image
 
 from rarescan.reports.figures.calibration import draw_calibration
 from rarescan.reports.pages.cells import as_table, listed
-from rarescan.reports.pages.page import Block, Finding, Group, Page, Picture, Record
+from rarescan.reports.pages.page import Block, Finding, Group, Page, Picture
 from rarescan.reports.pages.provenance import settings_table
 from rarescan.studies.designs.wecare import DENSITIES
 
@@ -66,7 +67,7 @@ _FIGURES = {
 }
 
 
-def study_page(record: Record, read: Callable[[str], bytes]) -> Page:
+def study_page(record: Mapping[str, Any], read: Callable[[str], bytes]) -> Page:
     """`read` gives the contents of one of the study's files."""
     settings, files = record["settings"], record["files"]
     title, method = _DESIGNS[record["design"]]

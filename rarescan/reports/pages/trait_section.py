@@ -4,6 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from rarescan.io.runs.record import (
+    Row,
+    ScanTrait,
+    TraitRecord,
+)
 from rarescan.reports.figures.distribution import draw_histogram, draw_qq
 from rarescan.reports.figures.locus import draw_locus
 from rarescan.reports.figures.manhattan import draw_manhattan
@@ -18,9 +23,10 @@ from rarescan.reports.pages.cells import (
     variant_ids,
     variant_names,
 )
-from rarescan.reports.pages.page import Block, Column, Group, Picture, Record, Table
+from rarescan.reports.pages.page import Block, Column, Group, Picture, Table
 from rarescan.reports.pages.signal_tables import members_table
 from rarescan.reports.view import SINGLE, Locus, RunView, Tested
+from rarescan.scanner.models import MODELS
 
 _FEWEST_ROWS, _MOST_ROWS = 25, 500
 _UNFOLDED = 8  # variants of a locus
@@ -29,7 +35,7 @@ _UNFOLDED = 8  # variants of a locus
 def trait_blocks(
     view: RunView,
     name: str,
-    trait: Record,
+    trait: ScanTrait,
     tested: Tested,
     loci: Mapping[str, Locus],
     moved: list[Block],
@@ -42,7 +48,7 @@ def trait_blocks(
     pictures = [picture for each in kinds for picture in _distributions(trait, each)]
     families = Group([_families(trait, view.level)], "Inflation and discoveries by test", "fold")
     blocks.append(Group([Group(pictures, kind="row"), families], "Calibration"))
-    if enrichments := trait.get("signals", {}).get("enrichments"):
+    if enrichments := trait.signals and trait.signals.enrichments:
         caption = "The factor by which each multiplies a variant's odds of being causal."
         blocks.append(Group([predictors_table(enrichments, caption)], "What the prior learned"))
     blocks += [_locus(view, locus, shown[0], anchor) for anchor, locus in loci.items()]
@@ -51,29 +57,26 @@ def trait_blocks(
     ]
 
 
-def people_of(trait: Record) -> str:
-    if trait["type"] == "binary":
-        return f"{counted(trait['cases'], 'case')} and {counted(trait['controls'], 'control')}"
-    return f"{trait['samples']:,} people"
+def people_of(trait: TraitRecord) -> str:
+    groups = (counted(count, name.removesuffix("s")) for name, count in trait.groups.items())
+    return " and ".join(groups) or f"{trait.samples:,} people"
 
 
-def predictors_table(predictors: list[Record], caption: str) -> Table:
+def predictors_table(predictors: list[Row], caption: str) -> Table:
     names = {"odds_ratio": "odds ratio", "low": "95% from", "high": "to", "se": "SE"}
     return as_table([{names.get(k, k): v for k, v in each.items()} for each in predictors], caption)
 
 
-def _outcome(trait: Record, tested: Tested, level: float) -> str:
+def _outcome(trait: ScanTrait, tested: Tested, level: float) -> str:
     reached = counted(int(tested.significant.sum()), tested.places.noun)
     said = f"{reached} of {np.sum(~np.isnan(tested.best)):,} reached q ≤ {level:g}"
-    signals = trait.get("signals")
+    signals = trait.signals
     if signals is None:
         return f"{said}."
-    if not signals["significant_sets"] or not signals["count"]:
-        return f"{said}, and the search found {counted(signals['count'], 'signal')}."
-    explained = f"{signals['sets_explained']:,} of them"
-    return (
-        f"{said}. The search found {counted(signals['count'], 'signal')}, explaining {explained}."
-    )
+    if not signals.significant_sets or not signals.count:
+        return f"{said}, and the search found {counted(signals.count, 'signal')}."
+    explained = f"{signals.sets_explained:,} of them"
+    return f"{said}. The search found {counted(signals.count, 'signal')}, explaining {explained}."
 
 
 def _manhattan(view: RunView, name: str, tested: Tested) -> Picture:
@@ -88,38 +91,38 @@ def _manhattan(view: RunView, name: str, tested: Tested) -> Picture:
     return Picture.of(figure, f"Manhattan plot of {noun}s for {shortened(name)}", caption)
 
 
-def _distributions(trait: Record, tested: Tested) -> list[Picture]:
+def _distributions(trait: ScanTrait, tested: Tested) -> list[Picture]:
     noun, under = tested.places.noun, ""
     if len(tested.weightings) > 1:
         under = f", under the weighting {shortened(tested.weightings[tested.main_weighting])}"
-    factors = [each["inflation"] for each in trait["families"] if each["test"] in tested.tests]
-    factors = sorted(factor for factor in factors if factor is not None)
-    span = " to ".join(dict.fromkeys(map(two_places, factors[:1] + factors[-1:])))
+    factors = [each.inflation for each in trait.families if each.test in tested.tests]
+    known = sorted(factor for factor in factors if factor is not None)
+    span = " to ".join(dict.fromkeys(map(two_places, known[:1] + known[-1:])))
     band = f"Inflation λ is {span or 'unknown'}. The band holds 95% of independent null tests."
     pictures = [Picture.of(draw_qq(tested), f"QQ plots of {noun}s", band)]
     if np.ptp(tested.stratum) > 0:
         figure = draw_qq(tested, by_stratum=True)
         pictures.append(Picture.of(figure, "QQ plots by stratum", f"By stratum{under}."))
-    exact = ", but exact tests of few carriers gather at 1" * (trait["type"] == "binary")
+    exact = ", but exact tests of few carriers gather at 1" * MODELS[trait.type].is_discrete
     caption = f"P-values{under}. Null ones are flat{exact}."
     return [*pictures, Picture.of(draw_histogram(tested), "Histograms of p-values", caption)]
 
 
-def _families(trait: Record, level: float) -> Table:
-    families = trait["families"]
-    untested = (listed(f"{n:,} {why}" for why, n in each["untested"].items()) for each in families)
+def _families(trait: ScanTrait, level: float) -> Table:
+    families = trait.families
+    untested = (listed(f"{n:,} {why}" for why, n in each.untested.items()) for each in families)
     strata = (
-        "; ".join(f"{s['stratum']}: {s['discoveries']:,} of {s['tests']:,}" for s in each["strata"])
-        * (len(each["strata"]) > 1)
+        "; ".join(f"{s.stratum}: {s.discoveries:,} of {s.tests:,}" for s in each.strata)
+        * (len(each.strata) > 1)
         for each in families
     )
     return Table(
         [
-            texts("Test", (each["test"] for each in families)),
-            texts("Weighting", (each.get("weights", "") for each in families)),
-            numbers("Tested", (each["tested"] for each in families)),
-            numbers("Inflation λ", (each["inflation"] for each in families), two_places),
-            numbers(f"q ≤ {level:g}", (each["discoveries"] for each in families)),
+            texts("Test", (each.test for each in families)),
+            texts("Weighting", (each.weights or "" for each in families)),
+            numbers("Tested", (each.tested for each in families)),
+            numbers("Inflation λ", (each.inflation for each in families), two_places),
+            numbers(f"q ≤ {level:g}", (each.discoveries for each in families)),
             texts("By stratum", strata, "prose"),
             texts("Not tested", untested, "prose"),
         ]

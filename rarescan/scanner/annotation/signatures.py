@@ -1,7 +1,6 @@
 """Signatures that tell, without any genotype, which sets a change of weights can affect."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,16 +16,10 @@ from rarescan.scanner.variants import MinorAlleles
 LEFT_OUT = 0  # the signature of a set whose variants all have weight 0
 
 
-class SetSignatures(NamedTuple):
-    """Under two weightings with the same signature, a set has the same results."""
-
-    by_weighting: NDArray[np.int64]  # by set and weighting
-    annotated: NDArray[np.bool_]  # by set: whether any of its variants has an annotation
-
-
 def set_signatures(
     ranges: SetRanges, genes: NDArray[np.int64], finder: RowFinder, weightings: Sequence[Weighting]
-) -> SetSignatures:
+) -> NDArray[np.int64]:
+    """By set and weighting. Under two weightings with one signature, a set has the same results."""
     index = distinct(finder.index)
     sets = ranges.among(index)
     member_genes = np.repeat(genes, sets.sizes)
@@ -44,7 +37,7 @@ def set_signatures(
         plain = kind if weighting.default > 0 else LEFT_OUT
         bits = weighting.values.astype(np.float64).view(np.int64)
         signatures[:, column] = _sign(sets.starts, index[sets.members], rows, bits, kind, plain)
-    return SetSignatures(signatures, sets.sizes > 0)
+    return signatures
 
 
 @kernel

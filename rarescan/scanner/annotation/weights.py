@@ -13,7 +13,7 @@ from rarescan.scanner.annotation.recalibration import Recalibration
 from rarescan.scanner.annotation.table import Annotations, Need, Rule
 from rarescan.scanner.annotation.unmatched import unmatched
 from rarescan.scanner.annotation.vocabulary import DAMAGING, NONSYNONYMOUS, PREDICTORS
-from rarescan.scanner.association.batch import DEFAULT_BETA
+from rarescan.scanner.sets import DEFAULT_BETA
 from rarescan.scanner.variants import Variants
 
 NAMED_BETAS = {"flat": (1.0, 1.0), "madsen-browning": (0.5, 0.5)}

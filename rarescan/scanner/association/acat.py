@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from rarescan.scanner.array_types import Floats, Indexes
-from rarescan.scanner.association.batch import Outcome, SetBatch, TraitBatch
 from rarescan.scanner.association.burden import Burdens, burden_log_p
+from rarescan.scanner.association.outcome import Outcome
 from rarescan.scanner.association.skat import skat
+from rarescan.scanner.models import NullModel
 from rarescan.scanner.ragged import owners_of
+from rarescan.scanner.scores.set_scores import SetCovariance, SetScores
 
 MOST_COPIES_POOLED = 10
 
@@ -34,35 +36,41 @@ def cauchy_combination(log_p: Floats, weights: Floats, starts: Indexes) -> Float
     return np.where(np.bincount(runs, minlength=n_runs) == 1, smallest, combined)
 
 
-def acat_v(trait: TraitBatch) -> Outcome:
+def acat_v(scores: SetScores, model: NullModel) -> Outcome:
     """Each variant's own test, with those of 10 copies or fewer pooled into one burden."""
-    terms, weights, starts = trait.batch.shared(_terms)
-    return Outcome(cauchy_combination(terms.log_p(trait), weights, starts), {})
+    terms, weights, starts = scores.covariance.shared(_terms)
+    return Outcome(cauchy_combination(terms.log_p(scores, model), weights, starts), {})
 
 
-def acat_o(trait: TraitBatch) -> Outcome:
+def acat_o(scores: SetScores, model: NullModel) -> Outcome:
     """SKAT, burden and ACAT-V, each with the scan's MAF weights and with none."""
-    flat = replace(trait, batch=trait.batch.shared(_without_maf_weights))
+    flat = replace(scores, covariance=scores.covariance.shared(_without_maf_weights))
     parts = [
         log_p
-        for one in (trait, flat)
-        for log_p in (one.shared(skat).log_p, one.shared(burden_log_p), one.shared(acat_v).log_p)
+        for one in (scores, flat)
+        for log_p in (
+            one.shared(skat, model).log_p,
+            one.shared(burden_log_p, model),
+            one.shared(acat_v, model).log_p,
+        )
     ]
     log_p = np.column_stack(parts).ravel()
     starts = np.arange(0, len(log_p) + 1, len(parts))
     return Outcome(cauchy_combination(log_p, np.ones(len(log_p)), starts), {})
 
 
-def _without_maf_weights(batch: SetBatch) -> SetBatch:
-    return replace(batch, beta=(1.0, 1.0))
+def _without_maf_weights(covariance: SetCovariance) -> SetCovariance:
+    return replace(covariance, beta=(1.0, 1.0))
 
 
-def _terms(batch: SetBatch) -> tuple[Burdens, Floats, Indexes]:
-    alone = batch.genotypes.mac > MOST_COPIES_POOLED
-    sets = batch.sets.sorted_by(alone[batch.sets.members])
+def _terms(covariance: SetCovariance) -> tuple[Burdens, Floats, Indexes]:
+    alone = covariance.mac > MOST_COPIES_POOLED
+    sets = covariance.sets.sorted_by(alone[covariance.sets.members])
     terms, starts = sets.split(alone[sets.members])
-    maf = terms.sums(batch.maf[terms.members]) / terms.sizes
+    maf = terms.sums(covariance.maf[terms.members]) / terms.sizes
     annotation = terms.sums(terms.weights) / terms.sizes
-    weights = (annotation * batch.beta_density(maf)) ** 2 * maf * (1 - maf)
-    weighted = terms._replace(weights=terms.weights * batch.beta_density(batch.maf)[terms.members])
-    return Burdens.of(batch.genotypes, weighted), weights, starts
+    weights = (annotation * covariance.beta_density(maf)) ** 2 * maf * (1 - maf)
+    weighted = terms._replace(
+        weights=terms.weights * covariance.beta_density(covariance.maf)[terms.members]
+    )
+    return Burdens.of(covariance, weighted), weights, starts

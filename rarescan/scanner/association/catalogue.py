@@ -7,23 +7,25 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from rarescan.scanner.array_types import Floats
-from rarescan.scanner.association.acat import acat_o, acat_v
-from rarescan.scanner.association.batch import Outcome, SetBatch, TraitBatch
-from rarescan.scanner.association.burden import burden
-from rarescan.scanner.association.genotypes import weighted_sums
-from rarescan.scanner.association.given_calls import given_calls
-from rarescan.scanner.association.single import single
+from rarescan.scanner.association.acat import acat_o, acat_v, cauchy_combination
+from rarescan.scanner.association.burden import burden, single
+from rarescan.scanner.association.outcome import Outcome
 from rarescan.scanner.association.skat import skat
 from rarescan.scanner.association.skat_o import skat_o
 from rarescan.scanner.association.vt import vt
 from rarescan.scanner.association.vt_permutation import vt_permutation
+from rarescan.scanner.models import NullModel
+from rarescan.scanner.scores.genotypes import weighted_sums
+from rarescan.scanner.scores.set_scores import SetCovariance, SetScores
 
 
 class AssociationTest(NamedTuple):
-    run: Callable[[TraitBatch], Outcome]
-    details: tuple[str, ...]
+    run: Callable[[SetScores, NullModel], Outcome]
+    details: tuple[str, ...]  # the fields that it fills, beside `COMMON_FIELDS`
+    needs_carriers: bool = False  # so scores and their covariance alone would not do
 
 
 _ESTIMATES = ("statistic", "effect", "se", "odds_ratio")
@@ -31,7 +33,9 @@ _ESTIMATES = ("statistic", "effect", "se", "odds_ratio")
 TESTS = {
     "skat": AssociationTest(skat, ("statistic",)),
     "vt": AssociationTest(vt, ("statistic", "threshold")),
-    "vt-perm": AssociationTest(vt_permutation, ("statistic", "threshold", "permutations")),
+    "vt-perm": AssociationTest(
+        vt_permutation, ("statistic", "threshold", "permutations"), needs_carriers=True
+    ),
     "burden": AssociationTest(burden, _ESTIMATES),
     "skat-o": AssociationTest(skat_o, ("rho",)),
     "acat-v": AssociationTest(acat_v, ()),
@@ -67,42 +71,68 @@ def p_values(neg_log10_p: NDArray[np.floating]) -> Floats:
     return np.maximum(10.0 ** -np.asarray(neg_log10_p, np.float64), np.finfo(float).tiny)
 
 
+def inflation(p: Floats) -> float | None:
+    """The genomic inflation factor: the median chi-square over its null value. NaN is ignored."""
+    tested = p[~np.isnan(p)]
+    return float((ndtri(np.median(tested) / 2) / ndtri(0.25)) ** 2) if len(tested) else None
+
+
+def combine_weightings(results: dict[str, Floats]) -> dict[str, Floats]:
+    """One more weighting: the Cauchy combination of those that could be tested.
+
+    Each field comes and goes by set, weighting and test. Counts are the weightings' largest.
+    """
+    n_sets, n_weightings, n_tests = results["neg_log10_p"].shape
+    log_p = -np.log(10) * results["neg_log10_p"].transpose(0, 2, 1).ravel()
+    starts = np.arange(0, len(log_p) + 1, n_weightings)
+    log_p = cauchy_combination(log_p, np.ones(len(log_p)), starts)
+    return {field: np.full((n_sets, 1, n_tests), np.nan) for field in results} | {
+        "neg_log10_p": (0 - log_p / np.log(10)).reshape(n_sets, 1, n_tests),
+        "note": results["note"].min(axis=1, keepdims=True),
+        "n_variants": results["n_variants"].max(axis=1, keepdims=True),
+        "mac": results["mac"].max(axis=1, keepdims=True),
+    }
+
+
 def result_fields(tests: Sequence[str]) -> list[str]:
     details = {name for test in tests for name in TESTS[test].details}
     in_order = dict.fromkeys(name for test in TESTS.values() for name in test.details)
     return [*COMMON_FIELDS, *(name for name in in_order if name in details)]
 
 
-def run_tests(trait: TraitBatch, tests: Sequence[str]) -> Floats:
-    """An array by `result_fields`, set and test. A set that fails does not affect the others."""
-    fields, batch = result_fields(tests), trait.batch
-    table = np.full((len(fields), batch.sets.n_sets, len(tests)), np.nan)
-    table[2:4] = batch.shared(_sizes)[:, :, None]
-    trait = given_calls(trait)
+def run_tests(scores: SetScores, model: NullModel, tests: Sequence[str]) -> dict[str, Floats]:
+    """Each of `result_fields`, by set and test. A set that fails does not affect the others."""
+    shape = scores.covariance.sets.n_sets, len(tests)
+    results = {field: np.full(shape, np.nan) for field in result_fields(tests)}
+    for field, counts in scores.covariance.shared(_counts).items():
+        results[field][:] = counts[:, None]
+    scores, model = model.given_calls(scores)
     for column, test in enumerate(tests):
-        _fill(table[:, :, column], fields, TESTS[test].run, trait)
-    return table
+        _fill({field: x[:, column] for field, x in results.items()}, TESTS[test], scores, model)
+    return results
 
 
 def _fill(
-    table: Floats, fields: list[str], test: Callable[[TraitBatch], Outcome], trait: TraitBatch
+    results: dict[str, Floats], test: AssociationTest, scores: SetScores, model: NullModel
 ) -> None:
-    n_sets = trait.batch.sets.n_sets
+    """If the test raises, each half of the sets is tried alone, down to the set at fault."""
+    n_sets = scores.covariance.sets.n_sets
     try:
-        outcome = trait.shared(test)
+        log_p, details = scores.shared(test.run, model)
     except (ArithmeticError, MemoryError, np.linalg.LinAlgError):
-        table[1] = Note.FAILED
+        results["note"][:] = Note.FAILED
         for half in np.array_split(np.arange(n_sets), 2) if n_sets > 1 else ():
-            part = replace(trait, batch=trait.batch.take(half))
-            _fill(table[:, half[0] : half[-1] + 1], fields, test, part)
+            part = {field: values[half[0] : half[-1] + 1] for field, values in results.items()}
+            _fill(part, test, replace(scores, covariance=scores.covariance.take(half)), model)
         return
-    tested = np.isfinite(outcome.log_p)
-    reasons = np.where(np.isnan(outcome.log_p), Note.NO_VARIATION, Note.FAILED)
-    table[1] = np.where(tested, Note.TESTED, np.where(table[2] > 0, reasons, Note.NO_VARIANTS))
-    for name, values in {"neg_log10_p": 0 - outcome.log_p / np.log(10), **outcome.details}.items():
-        table[fields.index(name)] = np.where(tested, values, np.nan)
+    tested = np.isfinite(log_p)
+    reasons = np.where(np.isnan(log_p), Note.NO_VARIATION, Note.FAILED)
+    reasons[results["n_variants"] == 0] = Note.NO_VARIANTS
+    results["note"][:] = np.where(tested, Note.TESTED, reasons)
+    for field, values in {"neg_log10_p": 0 - log_p / np.log(10), **details}.items():
+        results[field][:] = np.where(tested, values, np.nan)
 
 
-def _sizes(batch: SetBatch) -> Floats:
-    unweighted = batch.sets._replace(weights=np.ones(len(batch.sets.members)))
-    return np.stack([batch.sets.sizes, weighted_sums(unweighted, batch.genotypes.mac)])
+def _counts(covariance: SetCovariance) -> dict[str, NDArray]:
+    unweighted = covariance.sets._replace(weights=np.ones(len(covariance.sets.members)))
+    return {"n_variants": covariance.sets.sizes, "mac": weighted_sums(unweighted, covariance.mac)}

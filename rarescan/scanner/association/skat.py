@@ -3,29 +3,30 @@
 import numpy as np
 
 from rarescan.scanner.array_types import Floats
-from rarescan.scanner.association.batch import Outcome, SetBatch, TraitBatch
-from rarescan.scanner.association.binary.skat import small_count_log_tails
-from rarescan.scanner.association.genotypes import weighted_sums
-from rarescan.scanner.association.spectra import Spectra, form_of, set_spectra
+from rarescan.scanner.association.outcome import Outcome
 from rarescan.scanner.jit import kernel
+from rarescan.scanner.models import NullModel
 from rarescan.scanner.numerics.quadratic_form import log_tail
+from rarescan.scanner.scores.genotypes import weighted_sums
+from rarescan.scanner.scores.set_scores import SetCovariance, SetScores
+from rarescan.scanner.scores.spectra import Spectra, form_of
 from rarescan.scanner.sets import VariantSets
 
 
-def skat(trait: TraitBatch) -> Outcome:
-    statistic = skat_statistic(trait)
-    log_p = normal_log_tails(trait.batch.shared(set_spectra), statistic)
-    if trait.small_counts:
-        log_p = small_count_log_tails(trait, statistic, log_p)
+def skat(scores: SetScores, model: NullModel) -> Outcome:
+    statistic = skat_statistic(scores)
+    log_p = normal_log_tails(scores.covariance.spectra, statistic)
+    if not model.has_normal_tails(scores.options):
+        log_p = model.skat_tails(scores, statistic, log_p)
     return Outcome(log_p, {"statistic": statistic})
 
 
-def skat_statistic(trait: TraitBatch) -> Floats:
-    return weighted_sums(trait.batch.shared(_squared_weights), trait.scores**2)
+def skat_statistic(scores: SetScores) -> Floats:
+    return weighted_sums(scores.covariance.shared(_squared_weights), scores.values**2)
 
 
-def _squared_weights(batch: SetBatch) -> VariantSets:
-    return batch.weighted._replace(weights=batch.weighted.weights**2)
+def _squared_weights(covariance: SetCovariance) -> VariantSets:
+    return covariance.weighted._replace(weights=covariance.weighted.weights**2)
 
 
 @kernel

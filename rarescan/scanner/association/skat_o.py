@@ -11,15 +11,16 @@ import numpy as np
 from scipy.special import gammainccinv, ndtri_exp
 
 from rarescan.scanner.array_types import Floats, Indexes
-from rarescan.scanner.association.batch import Outcome, TraitBatch
-from rarescan.scanner.association.binary.skat_o import sampled_best_mixture
 from rarescan.scanner.association.burden import burden_log_p
-from rarescan.scanner.association.genotypes import NO_VARIANCE, no_rows, weighted_sums
+from rarescan.scanner.association.outcome import Outcome
 from rarescan.scanner.association.skat import skat, skat_statistic
-from rarescan.scanner.association.spectra import Spectra, form_of, set_spectra
 from rarescan.scanner.jit import kernel
+from rarescan.scanner.models import NullModel
 from rarescan.scanner.numerics.normal import LOG_ROOT_TWO_PI, log_normal_tail, log_sum
 from rarescan.scanner.numerics.quadratic_form import QuadraticForm, log_tail, power_sums
+from rarescan.scanner.scores.genotypes import NO_VARIANCE
+from rarescan.scanner.scores.set_scores import SetScores
+from rarescan.scanner.scores.spectra import Spectra, form_of
 
 # R SKAT's grid for "SKATO". The integral divides by 1 - rho, so the last stands for 1.
 RHOS = np.array([0.0, 0.01, 0.04, 0.09, 0.25, 0.5, 0.999])
@@ -29,14 +30,14 @@ _BONFERRONI_BELOW = math.log(1e-200)
 _SAMPLE_BELOW = math.log(0.01)
 
 
-def skat_o(trait: TraitBatch) -> Outcome:
-    spectra, sets = trait.batch.shared(set_spectra), trait.batch.weighted
-    squares, sum_squared = skat_statistic(trait), weighted_sums(sets, trait.scores) ** 2
-    if trait.small_counts:
+def skat_o(scores: SetScores, model: NullModel) -> Outcome:
+    spectra, sets = scores.covariance.spectra, scores.covariance.weighted
+    squares, sum_squared = skat_statistic(scores), scores.burdens(sets) ** 2
+    if not model.has_normal_tails(scores.options):
         # A first answer, from the normal statistics that have the same tails as the observed ones.
-        squares = _normal_equivalents(spectra, squares, trait.shared(skat).log_p)
+        squares = _normal_equivalents(spectra, squares, scores.shared(skat, model).log_p)
         sum_variances = sets.sizes * np.append(spectra.diagonals, 0)[spectra.starts[:-1]]
-        z = ndtri_exp(np.nan_to_num(trait.shared(burden_log_p)) - np.log(2))
+        z = ndtri_exp(np.nan_to_num(scores.shared(burden_log_p, model)) - np.log(2))
         sum_squared = sum_variances * z**2
 
     each, means, sds, degrees = _each_mixture(spectra, sets.sizes, squares, sum_squared)
@@ -46,19 +47,20 @@ def skat_o(trait: TraitBatch) -> Outcome:
     chi_squares = 2 * gammainccinv(degrees / 2, np.exp(smallest)[:, None])
     quantiles = means + sds * (chi_squares - degrees) / np.sqrt(2 * degrees)
     log_p = _log_tails_of_best(spectra, sets.sizes, smallest, quantiles)
-    if trait.small_counts:
-        _sample_small_ones(trait, log_p, best)
+    if not model.has_normal_tails(scores.options):
+        _correct_small_ones(scores, model, log_p, best)
     return Outcome(log_p, {"rho": np.where(spectra.testable, RHOS[best].round(2), np.nan)})
 
 
-def _sample_small_ones(trait: TraitBatch, log_p: Floats, best: Indexes) -> None:
-    ends = np.column_stack([trait.shared(skat).log_p, trait.shared(burden_log_p)])
-    small = (log_p < _SAMPLE_BELOW) & (trait.batch.sets.sizes > 1) & ~np.isnan(ends[:, 1])
-    row_of = no_rows(trait.batch.genotypes)
-    for i in np.flatnonzero(small).tolist():
+def _correct_small_ones(scores: SetScores, model: NullModel, log_p: Floats, best: Indexes) -> None:
+    """Overwrite the small p-values and their best rho with those of the model's own tails."""
+    ends = np.column_stack([scores.shared(skat, model).log_p, scores.shared(burden_log_p, model)])
+    small = (log_p < _SAMPLE_BELOW) & (scores.covariance.sets.sizes > 1) & ~np.isnan(ends[:, 1])
+    chosen = np.flatnonzero(small).tolist()
+    # The first answer is too small, and more so the deeper it is.
+    guesses = (log_p[chosen] + ends[chosen].min(axis=1)) / 2
+    for i, sampled in zip(chosen, model.skat_o_tails(scores, chosen, RHOS, guesses), strict=True):
         better, rho = ends[i].min(), int(ends[i].argmin()) * (len(RHOS) - 1)
-        # The first answer is too small, and more so the deeper it is.
-        sampled = sampled_best_mixture(trait, i, RHOS, (log_p[i] + better) / 2, row_of)
         if sampled is None:  # Bonferroni, over SKAT and the burden alone
             log_p[i], best[i] = min(better + math.log(2), 0.0), rho
         else:

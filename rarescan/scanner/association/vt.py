@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from scipy.special import ndtri_exp
 
 from rarescan.scanner.array_types import Floats, Indexes
-from rarescan.scanner.association.batch import Outcome, SetBatch, TraitBatch
-from rarescan.scanner.association.binary.burden import NOTABLE_Z, correct_log_tails
-from rarescan.scanner.association.covariance import covariance, empty_panel
-from rarescan.scanner.association.genotypes import NO_VARIANCE, AnalysedGenotypes, weighted_sums
+from rarescan.scanner.association.outcome import Outcome
 from rarescan.scanner.jit import kernel
+from rarescan.scanner.models import NullModel
+from rarescan.scanner.models.null_model import NOTABLE_Z
 from rarescan.scanner.numerics.normal_maximum import log_maximum_tail, normal_pool
 from rarescan.scanner.numerics.streams import stream_key, subkey
-from rarescan.scanner.ragged import expand_ranges, owners_of, starts_of
+from rarescan.scanner.ragged import expand_ranges, owners_of
+from rarescan.scanner.scores.set_scores import SetCovariance, SetScores
 from rarescan.scanner.sets import VariantSets
 
 MAX_THRESHOLDS = 128
@@ -32,10 +32,10 @@ class Thresholds(NamedTuple):
     maf: Floats  # per step
 
 
-def thresholds_of(batch: SetBatch, limit: int | None = None) -> Thresholds:
+def thresholds_of(covariance: SetCovariance, limit: int | None = None) -> Thresholds:
     """Every distinct MAF; in a set with more than `limit`, that many, evenly spread by rank."""
-    sets = batch.sets.sorted_by(batch.maf[batch.sets.members])
-    maf = batch.maf[sets.members]
+    sets = covariance.sets.sorted_by(covariance.maf[covariance.sets.members])
+    maf = covariance.maf[sets.members]
     steps, starts = sets.split(np.diff(maf, prepend=-1.0) > 0)
     counts = np.diff(starts)
     if limit is not None and counts.max(initial=0) > limit:
@@ -46,26 +46,26 @@ def thresholds_of(batch: SetBatch, limit: int | None = None) -> Thresholds:
     return Thresholds(steps, starts, maf[steps.starts[1:] - 1])
 
 
-def threshold_scores(trait: TraitBatch) -> tuple[Thresholds, Floats]:
+def threshold_scores(scores: SetScores) -> tuple[Thresholds, Floats]:
     """Each threshold's standardised score, or NaN where the covariates leave no variation."""
-    thresholds, variances, _ = trait.batch.shared(_null_distribution)
-    scores = _running_sums(weighted_sums(thresholds.steps, trait.scores), thresholds.starts)
-    return thresholds, scores / np.sqrt(variances)
+    thresholds, variances, _ = scores.covariance.shared(_null_distribution)
+    sums = _running_sums(scores.burdens(thresholds.steps), thresholds.starts)
+    return thresholds, sums / np.sqrt(variances)
 
 
-def vt(trait: TraitBatch) -> Outcome:
-    _, variances, correlations = trait.batch.shared(_null_distribution)
-    thresholds, z = threshold_scores(trait)
-    if trait.small_counts:
-        _correct_for_small_counts(trait, thresholds, z * np.sqrt(variances), variances, z)
+def vt(scores: SetScores, model: NullModel) -> Outcome:
+    _, variances, correlations = scores.covariance.shared(_null_distribution)
+    thresholds, z = threshold_scores(scores)
+    if not model.has_normal_tails(scores.options):
+        _correct_tails(scores, model, thresholds, variances, z)
     log_p, best = _log_tails(
         z,
         thresholds.starts,
         correlations,
-        not trait.options.vt_upwards_only,
+        scores.options.vt_direction == "both",
         normal_pool(),
-        stream_key(trait.options.seed, trait.model.trait, "vt"),
-        trait.batch.keys,
+        stream_key(scores.options.seed, model.trait, "vt"),
+        scores.covariance.keys,
     )
     return Outcome(log_p, best_threshold_details(thresholds, z, best))
 
@@ -78,27 +78,24 @@ def best_threshold_details(thresholds: Thresholds, z: Floats, best: Indexes) -> 
     }
 
 
-def _null_distribution(batch: SetBatch) -> tuple[Thresholds, Floats, Floats]:
-    thresholds = thresholds_of(batch, MAX_THRESHOLDS)
-    places = starts_of(np.diff(thresholds.starts) ** 2)
-    variances, correlations = np.full(len(thresholds.maf), np.nan), np.empty(places[-1])
-    panel = empty_panel(batch.genotypes)
-    _correlate(batch.genotypes, thresholds, places, panel, variances, correlations)
-    return thresholds, variances, correlations
+def _null_distribution(covariance: SetCovariance) -> tuple[Thresholds, Floats, Floats]:
+    thresholds = thresholds_of(covariance, MAX_THRESHOLDS)
+    return thresholds, *covariance.nested_burdens(thresholds.steps, thresholds.starts)
 
 
-def _correct_for_small_counts(
-    trait: TraitBatch, thresholds: Thresholds, scores: Floats, variances: Floats, z: Floats
+def _correct_tails(
+    scores: SetScores, model: NullModel, thresholds: Thresholds, variances: Floats, z: Floats
 ) -> None:
-    """Replace each notable z by the normal value that has its small-count tail."""
-    upwards_only, steps = trait.options.vt_upwards_only, thresholds.steps
+    """Replace each notable z by the normal value that has the same tail under the model."""
+    upwards_only, steps = scores.options.vt_direction == "up", thresholds.steps
     chosen = np.flatnonzero((z if upwards_only else np.abs(z)) > NOTABLE_Z)
     first_step = thresholds.starts[owners_of(thresholds.starts)[chosen]]
     starts, entries = expand_ranges(steps.starts[first_step], steps.starts[chosen + 1])
     burdens = VariantSets(starts, steps.members[entries], steps.weights[entries])
     log_p = np.zeros(len(chosen))
-    correct_log_tails(
-        trait, burdens, scores[chosen], variances[chosen], log_p, upwards_only=upwards_only
+    sums = z[chosen] * np.sqrt(variances[chosen])
+    model.correct_burden_tails(
+        scores, burdens, sums, variances[chosen], log_p, upwards_only=upwards_only
     )
     one_tail = log_p if upwards_only else log_p - np.log(2)
     z[chosen] = np.sign(z[chosen]) * np.maximum(-ndtri_exp(one_tail), 0)
@@ -110,37 +107,6 @@ def _running_sums(values: Floats, starts: Indexes) -> Floats:
         for step in range(starts[i] + 1, starts[i + 1]):
             values[step] += values[step - 1]
     return values
-
-
-@kernel
-def _correlate(
-    genotypes: AnalysedGenotypes,
-    thresholds: Thresholds,
-    places: Indexes,
-    panel: Floats,
-    variances: Floats,
-    correlations: Floats,
-) -> None:
-    """Fill in each threshold's variance, if any, and each set's matrix over those that vary."""
-    steps = thresholds.steps
-    for i in range(len(places) - 1):
-        first, stop = thresholds.starts[i], thresholds.starts[i + 1]
-        sums, unadjusted = covariance(genotypes, steps, steps.starts[first : stop + 1], panel)
-        size, scale = stop - first, 0.0
-        for j in range(size):
-            for k in range(1, size):
-                sums[j, k] += sums[j, k - 1]
-            for k in range(size if j else 0):
-                sums[j, k] += sums[j - 1, k]
-            scale += unadjusted[j]
-            if sums[j, j] > NO_VARIANCE * scale:
-                variances[first + j] = sums[j, j]
-        inverse_sd, place = 1 / np.sqrt(variances[first:stop]), places[i]
-        for j in range(size):
-            for k in range(size):
-                if not np.isnan(inverse_sd[j] * inverse_sd[k]):
-                    correlations[place] = sums[j, k] * inverse_sd[j] * inverse_sd[k]
-                    place += 1
 
 
 @kernel

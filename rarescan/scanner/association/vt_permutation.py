@@ -16,20 +16,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rarescan.scanner.array_types import Floats, Indexes
-from rarescan.scanner.association.batch import Outcome, SetBatch, TraitBatch
-from rarescan.scanner.association.binary.urn import case_chance
 from rarescan.scanner.association.burden import set_burdens
-from rarescan.scanner.association.genotypes import (
+from rarescan.scanner.association.outcome import Outcome
+from rarescan.scanner.association.vt import Thresholds, best_threshold_details, thresholds_of
+from rarescan.scanner.jit import kernel
+from rarescan.scanner.models import NullModel
+from rarescan.scanner.models.small_counts.cases import case_chance
+from rarescan.scanner.numerics.lanes import SINGLES, aligned, exceeds, larger, load, splat, store
+from rarescan.scanner.numerics.streams import below, stream_key, subkey, uniform
+from rarescan.scanner.scores.genotypes import (
     AnalysedGenotypes,
     SetMatrix,
     gather,
     no_rows,
-    weighted_sums,
 )
-from rarescan.scanner.association.vt import Thresholds, best_threshold_details, thresholds_of
-from rarescan.scanner.jit import kernel
-from rarescan.scanner.numerics.lanes import SINGLES, aligned, exceeds, larger, load, splat, store
-from rarescan.scanner.numerics.streams import below, stream_key, subkey, uniform
+from rarescan.scanner.scores.set_scores import SetCovariance, SetScores
 
 Singles = NDArray[np.float32]
 
@@ -55,23 +56,23 @@ class _Sums(NamedTuple):
     shifts: Indexes  # per set, the draws that it skips
 
 
-def vt_permutation(trait: TraitBatch) -> Outcome:
-    options, model = trait.options, trait.model
-    thresholds, sums = trait.batch.shared(_threshold_sums)
-    two_sided = not options.vt_upwards_only
-    z, best = _observed(weighted_sums(thresholds.steps, trait.scores), sums, two_sided)
+def vt_permutation(scores: SetScores, model: NullModel) -> Outcome:
+    options, risks = scores.options, model.permutation_risks
+    thresholds, sums = scores.covariance.shared(_threshold_sums)
+    two_sided = options.vt_direction == "both"
+    z, best = _observed(scores.burdens(thresholds.steps), sums, two_sided)
     details = best_threshold_details(thresholds, z, best)
     observed = np.abs(details["statistic"]) if two_sided else details["statistic"]
-    testable = ~np.isnan(trait.batch.shared(set_burdens).variances)
-    cohort, variances = trait.batch.cohort, trait.batch.genotypes.projection.variances
+    testable = ~np.isnan(scores.covariance.shared(set_burdens).variances)
+    cohort, variances = scores.covariance.cohort, scores.covariance.genotypes.projection.variances
     extreme, done = _count_extremes(
         sums,
         np.flatnonzero(testable),
         observed - _TIE * np.maximum(np.abs(observed), 1),
         two_sided,
         model.residuals[cohort][variances[cohort] > 0],
-        trait.risks,
-        float(trait.risks[cohort].sum().round()),
+        risks,
+        float(risks[cohort].sum().round()),
         options.permutations or DEFAULT_PERMUTATIONS,
         options.permutations is None,
         stream_key(options.seed, model.trait, "vt-perm"),
@@ -80,11 +81,13 @@ def vt_permutation(trait: TraitBatch) -> Outcome:
     return Outcome(log_p, details | {"permutations": np.where(testable, done, np.nan)})
 
 
-def _threshold_sums(batch: SetBatch) -> tuple[Thresholds, _Sums]:
-    thresholds = thresholds_of(batch)
-    capacity = np.diff(batch.genotypes.starts)[batch.sets.members].sum()
-    n_people = np.count_nonzero(batch.genotypes.projection.variances[batch.cohort])
-    return thresholds, _lay_out(batch.genotypes, thresholds, batch.keys, capacity, int(n_people))
+def _threshold_sums(covariance: SetCovariance) -> tuple[Thresholds, _Sums]:
+    thresholds = thresholds_of(covariance)
+    capacity = np.diff(covariance.genotypes.starts)[covariance.sets.members].sum()
+    n_people = np.count_nonzero(covariance.genotypes.projection.variances[covariance.cohort])
+    return thresholds, _lay_out(
+        covariance.genotypes, thresholds, covariance.keys, capacity, int(n_people)
+    )
 
 
 @kernel

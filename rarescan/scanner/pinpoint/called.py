@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from rarescan.scanner.array_types import Floats
-from rarescan.scanner.association.missing_calls import Baseline, Uncalled
+from rarescan.scanner.models.missing_calls import Baseline, Uncalled
 from rarescan.scanner.pinpoint.locus import genotype_matrix
 from rarescan.scanner.variants import CarrierLists
 

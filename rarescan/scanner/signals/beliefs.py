@@ -5,13 +5,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit, ndtr, rel_entr
+from scipy.special import ndtr
 
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.jit import kernel
+from rarescan.scanner.models import NullModel
+from rarescan.scanner.models.likelihood.effects import EFFECT, GAIN, PRECISION
 from rarescan.scanner.priors import Prior, learn_prior
 from rarescan.scanner.ragged import owners_of
-from rarescan.scanner.signals.likelihood import EFFECT, GAIN, PRECISION
 from rarescan.scanner.signals.screening import CENSUS_VARIANCES
 
 # Effects are a mixture of normals around these sizes, in standard deviations or log odds.
@@ -22,7 +23,6 @@ _VARIANCES = (0.35 * _MEANS) ** 2
 _SIZE_COUNTS = np.array([0.2, 0.3, 0.5, 0.8, 1.0, 1.0, 0.6, 0.15, 0.04, 0.01])
 _SIGN_COUNT = 1.5
 _EXPECTED_CAUSAL, _RATE_SPREAD = 3.0, 1.5  # the median number, and its log's standard deviation
-_DISCRETE_MARGIN = 0.5  # in z: with few carriers, a whole case more or less decides what is kept
 _HIGHEST_RATE = 0.002  # beforehand, however few the candidates
 
 
@@ -33,7 +33,7 @@ class Background(NamedTuple):
     counts: Floats  # for each row of the design
     census: Indexes
     least_z: float
-    case_share: float | None  # of a binary trait
+    model: NullModel
 
 
 class Evidence(NamedTuple):
@@ -147,13 +147,8 @@ def _power(background: Background, information: float) -> Floats:
 
     Too high a guess only makes the learned rates cautious.
     """
-    least_z, squares = background.least_z, information * _MEANS**2
-    if (share := background.case_share) is not None:
-        risks = expit(logit(share) + _MEANS)
-        squares = (
-            2 * (rel_entr(risks, share) + rel_entr(1 - risks, 1 - share)) / share / (1 - share)
-        )
-        least_z -= _DISCRETE_MARGIN
+    squares, margin = background.model.signal_power(_MEANS, information)
+    least_z = background.least_z - margin
     z = np.sqrt(CENSUS_VARIANCES[:, None] * squares)
     spreads = np.sqrt(1 + z**2 * _VARIANCES / _MEANS**2)
     kept = ndtr((z - least_z) / spreads) + ndtr((-z - least_z) / spreads)

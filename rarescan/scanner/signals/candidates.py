@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rarescan.scanner.array_types import Floats, Indexes
-from rarescan.scanner.association.genotypes import AnalysedGenotypes
-from rarescan.scanner.association.null_model import Projection
 from rarescan.scanner.jit import kernel
 from rarescan.scanner.ragged import expand_ranges, starts_of
+from rarescan.scanner.scores.genotypes import AnalysedGenotypes, Projection
 from rarescan.scanner.variants import Variants
 
 

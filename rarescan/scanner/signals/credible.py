@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rarescan.scanner.array_types import Floats, Indexes
+from rarescan.scanner.models.likelihood.effects import PRECISION
 from rarescan.scanner.signals.candidates import Candidates, Kind
-from rarescan.scanner.signals.likelihood import PRECISION
 from rarescan.scanner.signals.stepwise import Rivals, Stepwise
 
 COVERAGE = 0.99  # of the probability that a signal's variants have together

@@ -3,8 +3,8 @@
 import numpy as np
 
 from rarescan.scanner.array_types import Floats, Indexes
-from rarescan.scanner.association.genotypes import AnalysedGenotypes, variant_sums
 from rarescan.scanner.jit import kernel
+from rarescan.scanner.scores.genotypes import AnalysedGenotypes, variant_sums
 from rarescan.scanner.sets import VariantSets
 from rarescan.scanner.signals.candidates import Overlaps, add_shared, by_person
 

@@ -13,15 +13,15 @@ from numpy.typing import NDArray
 
 from rarescan.scanner.annotation.table import RowFinder
 from rarescan.scanner.array_types import Floats, Indexes
-from rarescan.scanner.association.genotypes import AnalysedGenotypes, gather, no_rows
-from rarescan.scanner.association.missing_calls import NEGLIGIBLE
-from rarescan.scanner.association.null_model import Projection
 from rarescan.scanner.jit import kernel
+from rarescan.scanner.models.likelihood.called import called_genotypes
+from rarescan.scanner.models.likelihood.effects import GAIN, Likelihood, fit_effects
+from rarescan.scanner.models.likelihood.fit import Fit
+from rarescan.scanner.models.missing_calls import NEGLIGIBLE
+from rarescan.scanner.scores.genotypes import AnalysedGenotypes, Projection, gather, no_rows
 from rarescan.scanner.sets import VariantSets
-from rarescan.scanner.signals.called import called_genotypes
 from rarescan.scanner.signals.candidates import CANDIDATE, Candidates, Kind, members_of
-from rarescan.scanner.signals.fit import Fit, TraitModel
-from rarescan.scanner.signals.likelihood import GAIN, Likelihood, fit_effects
+from rarescan.scanner.signals.trait import TraitModel
 from rarescan.scanner.variants import CarrierLists, Variants
 
 # A census counts candidates by variance, in bins of a factor of 2 ** 0.5.
@@ -66,7 +66,7 @@ class Screen(NamedTuple):
         return self._replace(likelihoods=likelihoods, scores=self.scores[own], chromosomes=[chrom])
 
 
-class Catch(NamedTuple):
+class Shortlist(NamedTuple):
     candidates: Candidates
     gains: Floats  # of each, in log likelihood
     census: Indexes  # of variants and of aggregates, by `CENSUS_VARIANCES`
@@ -75,22 +75,22 @@ class Catch(NamedTuple):
     floor: float = -np.inf  # the highest gain among those
 
     @staticmethod
-    def by_trait(parts: Iterable[Sequence["Catch"]]) -> list["Catch"]:
-        """Join each trait's catches from many stretches, never holding much over the limit."""
-        held: dict[int, list[Catch]] = {}
+    def by_trait(parts: Iterable[Sequence["Shortlist"]]) -> list["Shortlist"]:
+        """Join each trait's shortlists from many stretches, never holding much over the limit."""
+        held: dict[int, list[Shortlist]] = {}
         entries: dict[int, int] = {}
         for part in parts:
-            for trait, catch in enumerate(part):
-                held.setdefault(trait, []).append(catch)
-                entries[trait] = entries.get(trait, 0) + len(catch.candidates.people)
+            for trait, shortlist in enumerate(part):
+                held.setdefault(trait, []).append(shortlist)
+                entries[trait] = entries.get(trait, 0) + len(shortlist.candidates.people)
                 if entries[trait] > 2 * MOST_ENTRIES:
-                    held[trait], entries[trait] = [Catch.joined(held[trait])], MOST_ENTRIES
-        return [Catch.joined(catches) for catches in held.values()]
+                    held[trait], entries[trait] = [Shortlist.joined(held[trait])], MOST_ENTRIES
+        return [Shortlist.joined(shortlists) for shortlists in held.values()]
 
     @staticmethod
-    def joined(catches: Sequence["Catch"]) -> "Catch":
+    def joined(shortlists: Sequence["Shortlist"]) -> "Shortlist":
         """The strongest candidates that fit, which are the same however they were divided."""
-        found, gains, census, annotated, dropped, floors = zip(*catches, strict=True)
+        found, gains, census, annotated, dropped, floors = zip(*shortlists, strict=True)
         pool, gain = Candidates.concatenate(found), np.concatenate(gains)
         order = np.argsort(-gain)
         too_many = np.cumsum(np.diff(pool.starts)[order]) > MOST_ENTRIES
@@ -99,11 +99,11 @@ class Catch(NamedTuple):
         kept = kept[np.argsort(pool.table["key"][kept])]
         lost = sum(dropped) + len(pool) - len(kept)
         rows = np.sort(np.concatenate(annotated))
-        return Catch(pool.take(kept), gain[kept], np.sum(census, axis=0), rows, lost, floor)
+        return Shortlist(pool.take(kept), gain[kept], np.sum(census, axis=0), rows, lost, floor)
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Screener:
     """Some rare variants of one chromosome, and the sets that start among them."""
 
     variants: Variants
@@ -127,7 +127,7 @@ class Stretch:
         rows = self.finder.rows(self.variants, sampled)
         return sampled[rows >= 0], rows[rows >= 0]
 
-    def screen(self, screen: Screen) -> Catch:
+    def screen(self, screen: Screen) -> Shortlist:
         screen = screen.on(self.chrom)
         sums = _tally(self.variants.carriers, screen.scores[0], screen.projection.variances)
         census = np.zeros((2, len(CENSUS_VARIANCES)), np.int64)
@@ -148,7 +148,7 @@ class Stretch:
             sampled, rows = self._sampled
             annotated = rows[own[sampled, 2] >= _FEWEST_CARRIERS]
         strong, gains = zip(*parts, strict=True)
-        return Catch(Candidates.concatenate(strong), np.concatenate(gains), census, annotated)
+        return Shortlist(Candidates.concatenate(strong), np.concatenate(gains), census, annotated)
 
     def _aggregates(
         self, weighting: int, chosen: Indexes, tiers: Indexes, screen: Screen

@@ -9,13 +9,14 @@ from scipy.special import ndtri
 
 from rarescan.scanner.annotation.table import RowFinder
 from rarescan.scanner.array_types import Floats, Indexes
+from rarescan.scanner.models.likelihood.effects import GAIN
+from rarescan.scanner.models.likelihood.fit import Fit
 from rarescan.scanner.priors import Enrichment, Predictors
 from rarescan.scanner.signals.beliefs import Background, Belief
 from rarescan.scanner.signals.candidates import Candidates, Kind
-from rarescan.scanner.signals.fit import Fit, TraitModel
-from rarescan.scanner.signals.likelihood import GAIN
-from rarescan.scanner.signals.screening import MOST_ENTRIES, Catch, Screen, as_candidates
+from rarescan.scanner.signals.screening import MOST_ENTRIES, Screen, Shortlist, as_candidates
 from rarescan.scanner.signals.stepwise import Rivals, Stepwise
+from rarescan.scanner.signals.trait import TraitModel
 from rarescan.scanner.variants import Variants
 
 _LEAST_Z = 3.0, 3.3  # of variants, and of aggregates
@@ -53,7 +54,7 @@ class SearchSettings:
 
 
 class Search:
-    """`begin` with the first `screen`'s catch, and `extend` with another while `wants_a_pass`."""
+    """`begin` with the first `screen`'s shortlist, and `extend` with more while `wants_a_pass`."""
 
     stepwise: Stepwise
     predictors: Predictors
@@ -73,10 +74,10 @@ class Search:
         self._screened_with = set(self.leads["key"].tolist())
         return Screen.of(self.trait, [self.stepwise.fit], self.settings.least_z)
 
-    def begin(self, catch: Catch) -> None:
+    def begin(self, shortlist: Shortlist) -> None:
         """Find the plainest signals on each scale, and go on with the scale that suits them."""
-        self._is_begun, self.dropped_candidates = True, catch.dropped
-        pool, beliefs = catch.candidates, self._beliefs(catch)
+        self._is_begun, self.dropped_candidates = True, shortlist.dropped
+        pool, beliefs = shortlist.candidates, self._beliefs(shortlist)
         tries = [
             self._stepwise(fit.copy(), pool.on_scale(scale), beliefs)
             for scale, fit in enumerate(self._null_fits)
@@ -88,10 +89,10 @@ class Search:
         self.stepwise, self._null_fits = tries[best], [self._null_fits[best]]
         self._advance()
 
-    def extend(self, catch: Catch) -> None:
+    def extend(self, shortlist: Shortlist) -> None:
         """Take in the candidates of a further pass over the rare variants."""
-        self.dropped_candidates += catch.dropped
-        self._add(catch.candidates)
+        self.dropped_candidates += shortlist.dropped
+        self._add(shortlist.candidates)
         self.stepwise.improve()
         self._advance()
 
@@ -183,8 +184,8 @@ class Search:
         models = self.trait.model_of(pool.table["chrom"])
         return Stepwise(fit, pool, design, models, beliefs, list(signals))
 
-    def _beliefs(self, catch: Catch) -> tuple[Belief, Belief]:
-        settings, census, rows = self.settings, catch.census, catch.annotated
+    def _beliefs(self, shortlist: Shortlist) -> tuple[Belief, Belief]:
+        settings, census, rows = self.settings, shortlist.census, shortlist.annotated
         counts = np.full(len(rows), float(settings.sampling))
         if (unannotated := census[0].sum() - counts.sum()) > 0 or not len(rows):
             rows, counts = np.append(rows, -1), np.append(counts, unannotated)
@@ -193,12 +194,12 @@ class Search:
         # Variants with nearly the same predictors share a row, which keeps the learning quick.
         cells = np.round(16 * self.predictors.design(values)) / 16
         design, cell = np.unique(cells, axis=0, return_inverse=True)
-        (least_z, least_aggregate_z), share = settings.least_z, self.trait.case_share
+        (least_z, least_aggregate_z), model = settings.least_z, self.trait.first
         variants = Background(
-            design, np.bincount(cell, counts).astype(float), census[0], least_z, share
+            design, np.bincount(cell, counts).astype(float), census[0], least_z, model
         )
         n_aggregates = census[1].sum(keepdims=True) * 1.0
-        aggregates = Background(np.ones((1, 1)), n_aggregates, census[1], least_aggregate_z, share)
+        aggregates = Background(np.ones((1, 1)), n_aggregates, census[1], least_aggregate_z, model)
         return Belief.beforehand(variants), Belief.beforehand(aggregates)
 
     def _worth_keeping(self, arriving: int) -> Indexes:

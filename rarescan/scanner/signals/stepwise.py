@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.jit import kernel
+from rarescan.scanner.models.likelihood.effects import EFFECT, GAIN, add_effect, fit_effects
+from rarescan.scanner.models.likelihood.fit import Fit
 from rarescan.scanner.ragged import starts_of
 from rarescan.scanner.signals.beliefs import Belief, Evidence, log_bayes_factors
 from rarescan.scanner.signals.candidates import Candidates, Kind, Overlaps
-from rarescan.scanner.signals.fit import Fit
-from rarescan.scanner.signals.likelihood import EFFECT, GAIN, add_effect, fit_effects
 
 MOST_SIGNALS = 1000
 

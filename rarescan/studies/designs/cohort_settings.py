@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from rarescan.errors import InputError
+from rarescan.jobs.cohort import Cohort
 from rarescan.jobs.execution import Executor
-from rarescan.jobs.scan.cohort import Cohort
 from rarescan.options.base import File, Files, Numbers, Options, Words, option
 from rarescan.options.scan import (
     TESTS,

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 
 from rarescan.errors import InputError
+from rarescan.io.runs.state import PlannedSets
 from rarescan.jobs.execution import Executor
-from rarescan.jobs.scan.inputs import (
-    definitions_of,
-)
-from rarescan.jobs.scan.partitions import Extent
-from rarescan.jobs.scan.work import Work
+from rarescan.jobs.partitions import Partitioner
+from rarescan.jobs.plan import ScanPlan
+from rarescan.jobs.planning import plan_sets
 from rarescan.jobs.signals.resolver import Resolver
 from rarescan.options.base import Words
 from rarescan.options.scan import ScanSettings
@@ -21,12 +20,16 @@ from rarescan.options.simulation import TraitDesign
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.association.catalogue import p_values
 from rarescan.scanner.fdr import estimate_fdr
+from rarescan.scanner.models import NullModel
 from rarescan.scanner.ragged import batches_of, owners_of
-from rarescan.scanner.signals.fit import TraitModel, measured_residuals
+from rarescan.scanner.signals.trait import TraitModel
 from rarescan.studies.designs.cohort_settings import CohortSettings
 from rarescan.studies.drawn_traits import DrawnTraits
-from rarescan.studies.inputs import opened_cohort
-from rarescan.studies.replicates import FittedTraits, ReplicateScanner, intercept_only
+from rarescan.studies.replicates import (
+    ReplicateScanner,
+    fit_replicates,
+    opened_cohort,
+)
 from rarescan.studies.truth import signals as scoring
 
 BATCH_VALUES = 2**24  # p-values and residuals held at a time
@@ -50,32 +53,33 @@ class Settings(CohortSettings):
 @dataclass(frozen=True)
 class _Batch:
     numbers: range
-    values: list[Floats]
-    fitted: FittedTraits
+    models: list[NullModel]
     causal: list[Indexes]
 
 
 def run(settings: Settings, folder: Path, executor: Executor) -> dict[str, pd.DataFrame]:
     scan, level = settings.scan_settings, settings.fdr
     summaries, per_trait, calibration = [], [], []
-    with opened_cohort(settings.genotypes, scan, folder, executor) as cohort:
-        work = Work.plan(scan, cohort, definitions_of(scan), executor)
-        works = {"signals": replace(work, annotations=replace(work.annotations, numbers={}))}
-        works |= {"signals with prior": work} if settings.prior else {}
+    with opened_cohort(settings.genotypes, scan, folder, executor) as (cohort, inputs):
+        plan, sets = plan_sets(scan, cohort, inputs.definitions, executor)
+        plans = {"signals": replace(plan, annotations=replace(plan.annotations, numbers={}))}
+        plans |= {"signals with prior": plan} if settings.prior else {}
         drawn = settings.draw_traits(cohort, executor)
         n_causal = pd.Series([len(each.rows) for each in drawn.causal])
         for design in settings.designs:
             found: dict[str, list[pd.DataFrame]] = {}
-            for batch in _batches(work, drawn, design):
-                for method, its_work in works.items():
-                    found.setdefault(method, []).append(_signal_rows(its_work, batch, executor))
+            for batch in _batches(plan, sets, drawn, design):
+                for method, its_plan in plans.items():
+                    found.setdefault(method, []).append(
+                        _signal_rows(its_plan, sets, batch, executor)
+                    )
                 for method, scores in (
-                    _set_scores(work, batch, executor) if settings.compare else ()
+                    _set_scores(plan, sets, batch, executor) if settings.compare else ()
                 ):
                     found.setdefault(method, []).append(scores)
             for method, parts in found.items():
                 case, table = {"sigma": design.sigma, "method": method}, pd.concat(parts)
-                rows = table if method in works else None
+                rows = table if method in plans else None
                 if rows is not None:
                     table = scoring.score_traits(rows, n_causal, level)
                     calibration.append(_labelled(case, scoring.calibration(rows)))
@@ -94,27 +98,28 @@ def _labelled(case: dict, table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**case)[[*case, *table.columns]]
 
 
-def _batches(work: Work, drawn: DrawnTraits, design: TraitDesign) -> Iterator[_Batch]:
-    per_trait = work.signatures.by_weighting.size * len(work.settings.set_tests)
-    size = BATCH_VALUES // (per_trait + 4 * len(work.cohort.samples))
+def _batches(
+    plan: ScanPlan, sets: PlannedSets, drawn: DrawnTraits, design: TraitDesign
+) -> Iterator[_Batch]:
+    per_trait = sets.signatures.size * len(plan.settings.set_tests)
+    size = BATCH_VALUES // (per_trait + 4 * len(plan.cohort.samples))
     for numbers in batches_of(range(len(drawn.causal)), size):
-        values = [drawn.values(design, number) for number in numbers]
-        binary = design.case_share is not None
-        fitted = FittedTraits.of(
-            list(zip(numbers, values, strict=True)), work.settings, binary=binary
-        )
+        values = [(number, drawn.values(design, number)) for number in numbers]
+        models = fit_replicates(values, design.type_of_traits, plan.settings)
         causal = [drawn.variants.index[drawn.causal[number].rows] for number in numbers]
-        yield _Batch(numbers, values, fitted, causal)
+        yield _Batch(numbers, models, causal)
 
 
-def _signal_rows(work: Work, batch: _Batch, executor: Executor) -> pd.DataFrame:
+def _signal_rows(
+    plan: ScanPlan, sets: PlannedSets, batch: _Batch, executor: Executor
+) -> pd.DataFrame:
     """Every signal that is likelier true than false, whatever its q-value."""
-    filled = work.sets.sizes > 0
-    workload = work.workload(filled[:, None], filled, Extent(tuple(work.chromosomes)))
-    partitions = workload.for_workers(executor.workers)
-    batches = Resolver(work.search, work.rare_pass, partitions, executor).batches(
-        _trait_models(batch), level=1.0
+    filled = sets.sizes > 0
+    partitioner = Partitioner(
+        plan.cohort, sets, filled[:, None], filled, plan.settings.uses_windows, plan.chromosomes
     )
+    resolver = Resolver(plan.for_tasks(), executor, partitioner.for_workers(executor.workers))
+    batches = resolver.batches((TraitModel({0: model}) for model in batch.models), level=1.0)
     resolved = (each for its_batch in batches for each in its_batch)
     rows = [
         (trait, number, signal.kind.name.lower(), signal.q, signal.probability, *member)
@@ -133,32 +138,25 @@ def _signal_rows(work: Work, batch: _Batch, executor: Executor) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=scoring.ROW_COLUMNS).astype(types)
 
 
-def _trait_models(batch: _Batch) -> Iterator[TraitModel]:
-    design = intercept_only(len(batch.values[0]))
-    for values, model in zip(batch.values, batch.fitted.models, strict=True):
-        measured = measured_residuals(values, design)
-        yield TraitModel(
-            batch.fitted.projection, {0: model}, None if measured is None else measured[None]
-        )
-
-
 def _set_scores(
-    work: Work, batch: _Batch, executor: Executor
+    plan: ScanPlan, sets: PlannedSets, batch: _Batch, executor: Executor
 ) -> Iterator[tuple[str, pd.DataFrame]]:
-    heights = ReplicateScanner.of(work, executor, share_weightings=True).heights(batch.fitted)
-    for column, weighting in enumerate(work.annotations.weightings):
-        for number, test in enumerate(work.settings.set_tests):
-            p = p_values(heights[:, :, column, number])
-            scores = [_score_sets(work, *each) for each in zip(p, batch.causal, strict=True)]
+    neg_log10_p = ReplicateScanner.of(plan, sets, executor, share_weightings=True).neg_log10_p(
+        batch.models
+    )
+    for column, weighting in enumerate(plan.annotations.weightings):
+        for number, test in enumerate(plan.settings.set_tests):
+            p = p_values(neg_log10_p[:, :, column, number])
+            scores = [_score_sets(plan, sets, *each) for each in zip(p, batch.causal, strict=True)]
             columns = ["causal_variants", "discoveries", "false", "causal_found"]
             table = pd.DataFrame(scores, pd.Index(batch.numbers, name="trait"), columns)
             name = f"sets by {test}" + f", {weighting.name}" * (weighting.name != "none")
             yield name, table.reset_index()
 
 
-def _score_sets(work: Work, p: Floats, causal: Indexes) -> Sequence[int]:
-    level = work.settings.fdr
+def _score_sets(plan: ScanPlan, sets: PlannedSets, p: Floats, causal: Indexes) -> Sequence[int]:
+    level = plan.settings.fdr
     significant = np.flatnonzero(estimate_fdr(p, method="bh", level=level).q <= level)
-    held = work.sets.ranges.take(significant).among(causal)
+    held = sets.ranges.take(significant).among(causal)
     true = len(np.unique(owners_of(held.starts)))
     return len(causal), len(significant), len(significant) - true, len(np.unique(held.members))

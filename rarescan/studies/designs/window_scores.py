@@ -12,14 +12,16 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from rarescan.jobs.scan.work import Work
+from rarescan.jobs.plan import ScanPlan
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.association.catalogue import p_values
-from rarescan.scanner.association.null_model import NullModel, Projection
 from rarescan.scanner.fdr import estimate_fdr
+from rarescan.scanner.models import NullModel
 from rarescan.studies.designs.window_settings import Settings
 from rarescan.studies.drawn_traits import DrawnTraits
-from rarescan.studies.replicates import Heights
+from rarescan.studies.replicates import (
+    NegLog10P,
+)
 from rarescan.studies.truth import accuracy
 from rarescan.studies.truth.labels import SetTruth
 from rarescan.studies.truth.spread import histogram, quantile_points
@@ -32,10 +34,9 @@ class Stage:
     """What all replicates share."""
 
     settings: Settings
-    work: Work  # the cohort, its sets and their annotations
+    plan: ScanPlan
     strata: accuracy.SetStrata
     drawn: DrawnTraits
-    projection: Projection
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,12 @@ class Replicate:
     sigma: float
     model: NullModel
     truth: SetTruth
-    heights: Heights  # by set, weighting and test
+    neg_log10_p: NegLog10P  # by set, weighting and test
 
     @cached_property
     def p(self) -> Floats:
         """By weighting, test and set."""
-        return p_values(np.ascontiguousarray(self.heights.transpose(1, 2, 0)))
+        return p_values(np.ascontiguousarray(self.neg_log10_p.transpose(1, 2, 0)))
 
 
 def score(stage: Stage, replicate: Replicate) -> Tables:
@@ -64,8 +65,8 @@ def score(stage: Stage, replicate: Replicate) -> Tables:
 
 
 def _families(stage: Stage) -> Iterator[tuple[dict[str, str], tuple[int, int]]]:
-    for column, weighting in enumerate(stage.work.annotations.weightings):
-        for number, test in enumerate(stage.work.settings.set_tests):
+    for column, weighting in enumerate(stage.plan.annotations.weightings):
+        for number, test in enumerate(stage.plan.settings.set_tests):
             yield {"test": test, "weights": weighting.name}, (column, number)
 
 
@@ -103,7 +104,7 @@ def _distributions(stage: Stage, replicate: Replicate) -> Tables:
         for among, values in (accuracy.ALL, p), *stage.strata.parts(p):
             histograms.append(pd.DataFrame(family | {"among": among} | histogram(values)))
         if replicate.number < stage.settings.examples:
-            points.append(pd.DataFrame(family | quantile_points(replicate.heights[:, *at])))
+            points.append(pd.DataFrame(family | quantile_points(replicate.neg_log10_p[:, *at])))
     return {"histograms": pd.concat(histograms)} | ({"qq": pd.concat(points)} if points else {})
 
 

@@ -4,12 +4,13 @@ import numpy as np
 from scipy.special import bdtr
 
 from rarescan.scanner.array_types import Floats
-from rarescan.scanner.association.batch import SetBatch, TraitBatch
 from rarescan.scanner.association.catalogue import run_tests
 from rarescan.scanner.association.skat import normal_log_tails, skat_statistic
-from rarescan.scanner.association.spectra import Spectra, form_of, set_spectra
 from rarescan.scanner.jit import kernel
+from rarescan.scanner.models import NullModel
 from rarescan.scanner.numerics.quadratic_form import power_sums
+from rarescan.scanner.scores.set_scores import SetCovariance, SetScores
+from rarescan.scanner.scores.spectra import Spectra, form_of
 
 _TAIL = 0.025  # on each side of the interval
 _SCREEN_DEVIATIONS = 3
@@ -40,22 +41,24 @@ def threshold_of(tests: Floats, alpha: float) -> Floats:
         return -np.expm1(np.log1p(-alpha) / tests)
 
 
-def smallest_p(trait: TraitBatch, test: str) -> float:
-    """Over the batch's sets; 1 if none can be tested."""
-    if test == "skat" and not trait.small_counts:
+def smallest_p(scores: SetScores, model: NullModel, test: str) -> float:
+    """Over the sets; 1 if none can be tested."""
+    if test == "skat" and model.has_normal_tails(scores.options):
         # A set's p-value falls as its statistic rises, so most sets need no tail.
-        spectra, statistic = trait.batch.shared(set_spectra), skat_statistic(trait)
-        bars, log_p_at_bars = trait.batch.shared(_screen)
+        called, _ = model.given_calls(scores)
+        spectra, statistic = called.covariance.spectra, skat_statistic(called)
+        bars, log_p_at_bars = called.covariance.shared(_screen)
         high = spectra._replace(testable=spectra.testable & (statistic > bars))
         best = np.fmin.reduce(normal_log_tails(high, statistic), initial=0)
         if -np.inf < best <= log_p_at_bars:
             return float(np.exp(best))
-    return float(10 ** -np.fmax.reduce(run_tests(trait, [test])[0, :, 0], initial=0))
+    neg_log10_p = run_tests(scores, model, [test])["neg_log10_p"][:, 0]
+    return float(10 ** -np.fmax.reduce(neg_log10_p, initial=0))
 
 
-def _screen(batch: SetBatch) -> tuple[Floats, float]:
+def _screen(covariance: SetCovariance) -> tuple[Floats, float]:
     """A bar for each set's statistic, and the smallest log p-value that any has up to its bar."""
-    spectra = batch.shared(set_spectra)
+    spectra = covariance.spectra
     bars = _bars(spectra)
     return bars, np.fmin.reduce(normal_log_tails(spectra, bars), initial=0)
 

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from rarescan.errors import InputError
+from rarescan.jobs.cohort import Cohort
 from rarescan.jobs.execution import Executor
-from rarescan.jobs.scan.cohort import Cohort
 from rarescan.scanner.array_types import Indexes
 from rarescan.scanner.variants import Variants
 from rarescan.studies.truth.linkage import Links, Targets, find_links

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from rarescan.jobs.scan.finished import FinishedRun
+from rarescan.jobs.finished import FinishedRun
 from rarescan.scanner.array_types import Indexes
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def score_run(
     run: FinishedRun, results: "xarray.Dataset", causal: Sequence[Indexes]
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """The summary, the traits' scores and the calibration. `causal` is by trait."""
-    traits, level = list(run.record["traits"]), run.settings.fdr
+    traits, level = list(run.record.traits), run.record.settings.fdr
     n_causal, names = pd.Series(map(len, causal), traits), [*ROW_COLUMNS[:-2], *_ALLELE]
     columns = {name: results.get(f"signal_{name}", np.empty(0)) for name in names}
     rows = pd.DataFrame({name: np.asarray(values).tolist() for name, values in columns.items()})
@@ -36,7 +36,7 @@ def score_run(
     rows["causal"] = np.array([pair in known for pair in pairs], bool)
     per_trait = score_traits(rows, n_causal, level)
     summary = pd.DataFrame([summarise(per_trait, rows, level)])
-    shown = slice(None if run.settings.signals else 0)
+    shown = slice(None if run.record.settings.signals else 0)
     return summary[shown], per_trait[shown], calibration(rows)
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rarescan.io.genotypes import Blocks
-from rarescan.jobs.scan.partitions import Extent, Workload
+from rarescan.jobs.partitions import Extent, Workload
 from rarescan.scanner.ragged import starts_of
 from rarescan.scanner.sets import SetRanges
 

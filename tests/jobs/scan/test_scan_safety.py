@@ -3,14 +3,14 @@ import shutil
 from unittest.mock import Mock
 
 import pytest
+from rarescan.jobs.scan.record import scrubbed
 
 import rarescan
 from rarescan import InputError
 from rarescan.io.runs.folder import RunFolder
 from rarescan.io.runs.results import open_results
-from rarescan.jobs.scan import saved_plan
-from rarescan.jobs.scan.record import scrubbed
-from rarescan.jobs.scan.request import Request
+from rarescan.jobs import plan as saved_plan
+from rarescan.jobs.inputs import Request
 
 
 def contents(folder):

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from rarescan.scanner.association.covariance import covariance, empty_panel
-from rarescan.scanner.association.genotypes import gather, no_rows
+from rarescan.scanner.scores.covariance import covariance, empty_panel
+from rarescan.scanner.scores.genotypes import gather, no_rows
 from tests import reference
 from tests.cohorts import rare_genotypes, trait_batch, variant_sets
 

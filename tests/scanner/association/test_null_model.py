@@ -3,13 +3,8 @@ import pytest
 from scipy import special, stats
 
 from rarescan import InputError
-from rarescan.scanner.association.null_model import (
-    Design,
-    fit_binary,
-    fit_quantitative,
-    separating_covariates,
-)
-from rarescan.scanner.association.transform import inverse_normal
+from rarescan.scanner.models import Design
+from rarescan.scanner.models.transform import inverse_normal
 from tests import reference
 
 RNG = np.random.default_rng(0)

@@ -5,9 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from rarescan.scanner.association import catalogue, spectra
+from rarescan.scanner.association import catalogue
 from rarescan.scanner.association.acat import cauchy_combination
 from rarescan.scanner.association.catalogue import TESTS, AssociationTest, Note
+from rarescan.scanner.scores import spectra
 from tests import reference
 from tests.cohorts import rare_genotypes, results
 

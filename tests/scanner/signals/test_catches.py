@@ -4,7 +4,7 @@ import pytest
 from rarescan.scanner.ragged import starts_of
 from rarescan.scanner.signals import screening
 from rarescan.scanner.signals.candidates import CANDIDATE, MEMBER, Candidates
-from rarescan.scanner.signals.screening import Catch
+from rarescan.scanner.signals.screening import Shortlist
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -18,7 +18,9 @@ def test_the_strongest_candidates_that_fit_are_kept_however_they_arrive(seed, mo
         table, *members, starts_of(sizes), entries, entries, np.zeros((n, 1)), entries[:, None]
     )
     parts = np.array_split(rng.permutation(n), rng.integers(1, 60))
-    (joined,) = Catch.by_trait([Catch(pool.take(p), gains[p], np.ones(1), p)] for p in parts)
+    (joined,) = Shortlist.by_trait(
+        [Shortlist(pool.take(p), gains[p], np.ones(1), p)] for p in parts
+    )
 
     strongest = np.argsort(-gains)
     expected = np.sort(strongest[np.cumsum(sizes[strongest]) <= 200])

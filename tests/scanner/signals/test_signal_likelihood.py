@@ -3,12 +3,13 @@ import pytest
 from scipy import optimize, stats
 from scipy.special import log_expit
 
-from rarescan.scanner.association.genotypes import analyse
-from rarescan.scanner.association.null_model import Design, fit_binary
+from rarescan.scanner.models import Design
+from rarescan.scanner.models.likelihood.curves import noise_curve, normal_curve, read_curve
+from rarescan.scanner.models.likelihood.effects import add_effect, fit_effects
+from rarescan.scanner.models.likelihood.fit import Fit
+from rarescan.scanner.scores.genotypes import analyse
 from rarescan.scanner.signals.candidates import Overlaps
-from rarescan.scanner.signals.curves import noise_curve, normal_curve, read_curve
-from rarescan.scanner.signals.fit import TRAIT_UNITS, Fit, TraitModel, measured_residuals
-from rarescan.scanner.signals.likelihood import add_effect, fit_effects
+from rarescan.scanner.signals.trait import TraitModel
 from tests.cohorts import carrier_lists, rare_genotypes
 
 PEOPLE = 800

@@ -1,0 +1,131 @@
+"""The genotypes as one scan sees them: its people, through its variant filter."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rarescan.errors import InputError
+from rarescan.io.genotypes import Genotypes
+from rarescan.io.genotypes.block import Survey
+from rarescan.io.runs.record import MatchRecord
+from rarescan.io.runs.state import CohortChoice
+from rarescan.io.sets import SetDefinitions
+from rarescan.io.sets.matching import Hits, VariantIndex
+from rarescan.jobs.execution import Executor
+from rarescan.options.scan import VariantOptions
+from rarescan.scanner.array_types import Indexes
+from rarescan.scanner.genome import Region
+from rarescan.scanner.sets import SetRanges
+from rarescan.scanner.variants import VariantFilter, Variants
+
+_ANY_FREQUENCY = 1.0
+_UNMATCHED_NAMED = 10
+
+
+@dataclass(frozen=True)
+class Cohort:
+    genotypes: Genotypes
+    samples: Indexes
+    variant_filter: VariantFilter
+
+    @classmethod
+    def of(cls, genotypes: Genotypes, choice: CohortChoice, options: VariantOptions) -> "Cohort":
+        if choice.males is not None:
+            genotypes = genotypes.with_males(choice.males)
+        if choice.extracted is not None:
+            genotypes = genotypes.only(choice.extracted)
+        if choice.excluded is not None:
+            genotypes = genotypes.without(choice.excluded)
+        return cls(genotypes, choice.samples, variant_filter_of(options, genotypes.autosomes))
+
+    @property
+    def choice(self) -> CohortChoice:
+        genotypes = self.genotypes
+        return CohortChoice(self.samples, genotypes.males, genotypes.extracted, genotypes.excluded)
+
+    @property
+    def chromosomes_in_region(self) -> list[int]:
+        """Their positions in `genotypes.chromosomes`."""
+        region = self.variant_filter.region
+        keys = enumerate(map(self.genotypes.key_of, self.genotypes.chromosomes))
+        return [number for number, key in keys if region is None or key == region.chrom]
+
+    def with_common_variants(self) -> "Cohort":
+        return replace(self, variant_filter=replace(self.variant_filter, max_maf=_ANY_FREQUENCY))
+
+    def anywhere(self) -> "Cohort":
+        return replace(self, variant_filter=replace(self.variant_filter, region=None))
+
+    def read(self, block: int) -> Variants:
+        return self.genotypes.read(block, self.samples, self.variant_filter)
+
+    def survey(self, block: int) -> Survey:
+        return self.genotypes.survey(block, self.samples, self.variant_filter)
+
+    def blocks_in_region(self) -> NDArray[np.bool_]:
+        blocks = range(len(self.genotypes.blocks))
+        return ~np.array([self.genotypes.lies_outside(n, self.variant_filter) for n in blocks])
+
+    def load(self, ranges: SetRanges) -> Variants:
+        """The variants in these ranges."""
+        blocks, parts = self.genotypes.blocks, []
+        wanted = ranges.overlapping(blocks.first_index, blocks.first_index + blocks.n_variants - 1)
+        for block in np.flatnonzero(wanted).tolist():
+            inside = ranges.covers(blocks.first_index[block], blocks.n_variants[block])
+            parts.append(self.genotypes.read(block, self.samples, self.variant_filter, inside))
+        return Variants.concatenate(parts)
+
+    def load_each(self, indexes: Indexes) -> Variants:
+        """Those of these variants that pass the filters at any frequency, in genome order."""
+        wanted = np.unique(indexes) if len(indexes) else np.zeros(1, np.int64)  # `load` needs one
+        variants = self.with_common_variants().load(
+            SetRanges(np.array([0, len(wanted)]), wanted, wanted)
+        )
+        return variants if len(indexes) else variants.take(wanted[:0])
+
+    def check_any_kept(self, counts: Counter[str]) -> None:
+        if counts["kept"]:
+            return
+        prefix = "failed_filter:"
+        filters = [reason.removeprefix(prefix) for reason in counts if reason.startswith(prefix)]
+        reasons = ", ".join(
+            f"{count:,} {reason.replace('_', ' ')}"
+            for reason, count in counts.items()
+            if count and not reason.startswith(prefix)
+        )
+        advice = ""
+        if filters:
+            names = ",".join(sorted({name for each in filters for name in each.split(";")}))
+            advice = f" To use records with FILTER {names}, give --allow-filters {names}"
+        elif counts["common"]:
+            advice = (
+                f" Among {len(self.samples):,} people one copy has a MAF of "
+                f"{0.5 / len(self.samples):.2g}, and --max-maf is {self.variant_filter.max_maf:g}"
+            )
+        elif counts["outside_region"] == counts.total():
+            advice = f" The chromosomes are {', '.join(self.genotypes.chromosomes[:30])}"
+        source = ", ".join(self.genotypes.sources[:3])
+        raise InputError(f"no variant of {source} is left to test: {reasons}.{advice}")
+
+
+def variant_filter_of(options: VariantOptions, autosomes: int | None = None) -> VariantFilter:
+    region = None if options.region is None else Region.parse(options.region, autosomes)
+    return VariantFilter(options.max_maf, options.min_call_rate, options.allow_filters, region)
+
+
+def match_variants(
+    genotypes: Genotypes, listed: SetDefinitions, executor: Executor
+) -> tuple[Indexes, Indexes, MatchRecord]:
+    """Pair the rows of `listed.variants` with variant indexes, and say how many have a pair."""
+    task, blocks = partial(_match_block, genotypes, listed.index), range(len(genotypes.blocks))
+    rows, indexes, figures = listed.resolve(executor.map(task, blocks, "Matching variants"))
+    unmatched = listed.unmatched(rows)[:_UNMATCHED_NAMED]
+    return rows, indexes, MatchRecord(**figures, first_unmatched=unmatched)  # type: ignore[arg-type]
+
+
+def _match_block(genotypes: Genotypes, index: VariantIndex, block: int) -> Hits:
+    first, size = genotypes.blocks.first_index[block], genotypes.blocks.n_variants[block]
+    return index.hits(genotypes.labels(first + np.arange(size)), first)

@@ -1,0 +1,262 @@
+"""Reads and checks all that a command's options name, before any genotype is converted."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import rarescan
+from rarescan.errors import InputError
+from rarescan.io.annotations import check_annotation_options
+from rarescan.io.phenotypes import Phenotypes, read_phenotypes
+from rarescan.io.phenotypes.loco import NoPredictionsError, Predictions, read_loco
+from rarescan.io.phenotypes.samples import read_sample_list
+from rarescan.io.runs.folder import RunFolder
+from rarescan.io.runs.record import FORMAT_VERSION, FileRecord, GenotypesRecord, SamplesRecord
+from rarescan.io.runs.state import CohortChoice
+from rarescan.io.sets import (
+    SetDefinitions,
+    parse_variant_list,
+    read_genes,
+    read_sets,
+    read_variant_list,
+)
+from rarescan.io.storage.files import Place, locate, names_a_file
+from rarescan.io.storage.fingerprints import digest, file_fingerprint
+from rarescan.jobs.cohort import Cohort, match_variants, variant_filter_of
+from rarescan.jobs.execution import Executor
+from rarescan.jobs.sources import GenotypeSources
+from rarescan.options.base import Options
+from rarescan.options.pinpoint import PinpointSettings
+from rarescan.options.scan import (
+    DEFAULT_WINDOWS,
+    GENES_FROM_ANNOTATIONS,
+    ConversionOptions,
+    SampleOptions,
+    ScanSettings,
+    SetOptions,
+    StudySettings,
+    TraitOptions,
+)
+from rarescan.scanner.array_types import Floats
+from rarescan.scanner.numerics.streams import stream_key
+from rarescan.scanner.windows import Windows
+
+MOST_CONDITIONED = 1000
+_LIBRARIES = ("numpy", "scipy", "numba", "dask", "zarr")
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The contents of the files that a scan, `pinpoint` or a study was given."""
+
+    settings: Any  # ScanSettings or PinpointSettings
+    sources: GenotypeSources
+    sample_ids: list[str]
+    phenotypes: Phenotypes  # with no traits, if they are to be simulated
+    definitions: SetDefinitions | None
+    lists: dict[str, SetDefinitions]  # of --extract, --exclude and --condition, where given
+    predictions: dict[str, Predictions]  # of --loco, by trait
+
+    @classmethod
+    def read(cls, genotypes: Any, settings: ScanSettings | PinpointSettings) -> "Inputs":
+        check_files(settings)
+        check_annotation_options(settings)
+        variant_filter_of(settings)
+        if isinstance(settings, ScanSettings):
+            Windows.parse(settings.windows or DEFAULT_WINDOWS)
+        sources = GenotypeSources.of(genotypes, settings.only(ConversionOptions))
+        sample_ids = sources.sample_ids()
+        phenotypes, predictions = _read_people(settings, sample_ids), dict[str, Predictions]()
+        definitions = read_definitions(settings)
+        lists = {
+            name: read_variant_list(given, f"--{name}")
+            for name, given in (("extract", settings.extract), ("exclude", settings.exclude))
+            if given
+        }
+        if settings.condition:
+            lists["condition"] = parse_variant_list(settings.condition)
+            if len(lists["condition"].names) > MOST_CONDITIONED:
+                raise InputError(f"--condition takes at most {MOST_CONDITIONED:,} variants")
+        if loco := getattr(settings, "loco", None):
+            predictions, phenotypes = _read_predictions(loco, phenotypes, sample_ids)
+        return cls(settings, sources, sample_ids, phenotypes, definitions, lists, predictions)
+
+    def tie_breaks(self) -> Floats | None:
+        """A random number per person, whatever the samples' order. None if nothing is ranked."""
+        if self.settings.transform == "none":
+            return None
+        ids = pa.array(self.sample_ids).take(self.phenotypes.samples)
+        draws, key = np.empty(len(ids)), stream_key(self.settings.seed, "ties") % 2**63
+        draws[pc.sort_indices(ids).to_numpy()] = np.random.default_rng(key).random(len(ids))
+        return draws
+
+    def identity(self) -> dict[str, Any]:
+        """What tells one run from another, as far as it is known without the genotypes."""
+        phenotypes, predictions = self.phenotypes, self.predictions.values()
+        return identity_of(self.settings) | {
+            "the genotypes": self.sources.fingerprints(),
+            "the phenotypes": digest(phenotypes.samples, *(t.values for t in phenotypes.traits)),
+            "the predictions": digest(*(x for each in predictions for x in each.values())),
+        }
+
+    @contextmanager
+    def opened(
+        self, run: RunFolder, executor: Executor, *, overwrite: bool = False
+    ) -> Iterator[tuple[Cohort, Phenotypes]]:
+        """Convert any files into `run`, and look up the listed variants.
+
+        The phenotypes gain the variants of `--condition` as covariates, and notes on the lists.
+        """
+        with self.sources.opened(run, executor, overwrite=overwrite) as genotypes:
+            phenotypes, indexes = self.phenotypes, {}
+            for name in "extract", "exclude":
+                if (listed := self.lists.get(name)) is not None:
+                    _, found, matches = match_variants(genotypes, listed, executor)
+                    indexes[name] = np.unique(found)
+                    note = matches.sentence(f"--{name}")
+                    if name == "extract" and not len(found):
+                        raise InputError(f"{note} No variant is left to test")
+                    phenotypes = replace(phenotypes, notes=[*phenotypes.notes, note])
+            choice = CohortChoice(
+                phenotypes.samples, phenotypes.males, indexes.get("extract"), indexes.get("exclude")
+            )
+            cohort = Cohort.of(genotypes, choice, self.settings)
+            if (condition := self.lists.get("condition")) is not None:
+                unlisted = choice._replace(extracted=None, excluded=None)
+                everything = Cohort.of(genotypes, unlisted, self.settings).anywhere()
+                phenotypes = _with_conditioning(phenotypes, everything, condition, executor)
+            yield cohort, phenotypes
+
+    def describe(self, run: RunFolder, cohort: Cohort, phenotypes: Phenotypes) -> dict[str, Any]:
+        """The fields of a `RunRecord` that describe the inputs."""
+        genotypes, own = cohort.genotypes, {str(store): store.name for store in run.stores}
+        return describe_settings(self.settings) | {
+            "genotypes": GenotypesRecord(
+                stores=[own.get(path, path) for path in genotypes.paths],
+                fingerprints=list(genotypes.fingerprints),
+                sources=list(genotypes.sources),
+                conversion_options=list(genotypes.conversion_options),
+                conversion_counts=genotypes.conversion_counts,
+            ),
+            "samples": SamplesRecord(
+                genotyped=genotypes.n_samples,
+                cohort=len(cohort.samples),
+                dropped=phenotypes.dropped,
+            ),
+            "covariates": phenotypes.covariate_readings,
+        }
+
+
+def check_files(options: Options) -> None:
+    """Refuse a path that names nothing."""
+    for name, paths in options.files().items():
+        for path in paths:
+            if (name, path) != ("genes", GENES_FROM_ANNOTATIONS) and not locate(path).exists():
+                raise InputError(f"--{name}: {path}: no such file")
+
+
+def read_definitions(options: SetOptions) -> SetDefinitions | None:
+    """The sets that a file defines. None for windows, and for the annotations' genes."""
+    if options.sets is not None:
+        return read_sets(options.sets)
+    if options.genes is None or options.genes_from_annotations:
+        return None
+    return read_genes(options.genes)
+
+
+def identity_of(settings: Options) -> dict[str, Any]:
+    version = f"{rarescan.__version__}, run format {FORMAT_VERSION}"
+    return {RunFolder.VERSION: version} | settings.identity()
+
+
+def identity_of_cohort(cohort: Cohort, phenotypes: Phenotypes) -> dict[str, str]:
+    """The parts of a run's identity that `Inputs.opened` adds."""
+    _, males, extracted, excluded = cohort.choice
+    return {
+        "the covariates": digest(phenotypes.covariates),
+        "the sexes": digest(males),
+        "the listed variants": digest(extracted, excluded),
+    }
+
+
+def describe_settings(settings: Options) -> dict[str, Any]:
+    """The fields of a `RunRecord` that follow from the settings alone."""
+    files = {name: list(filter(names_a_file, paths)) for name, paths in settings.files().items()}
+    libraries = {name: import_module(name).__version__ for name in _LIBRARIES}
+    return {
+        "format": FORMAT_VERSION,
+        "versions": {"rarescan": rarescan.__version__} | libraries,
+        "settings": type(settings)(**settings.as_record()),
+        "files": {
+            name: [FileRecord(**file_fingerprint(path)) for path in paths]
+            for name, paths in files.items()
+            if paths
+        },
+        "outputs": {},
+    }
+
+
+def _read_people(settings: StudySettings, sample_ids: list[str]) -> Phenotypes:
+    """The traits and covariates or, without a table of them, only who takes part."""
+    if settings.pheno is not None:
+        options = vars(settings.only(TraitOptions)) | vars(settings.only(SampleOptions))
+        del options["condition"]
+        return read_phenotypes(sample_ids=sample_ids, **options)
+    samples = np.arange(len(sample_ids))
+    if settings.keep:
+        samples = read_sample_list(settings.keep, sample_ids)
+    if settings.remove:
+        samples = np.setdiff1d(samples, read_sample_list(settings.remove, sample_ids))
+    return Phenotypes(samples, [], {}, np.empty((len(samples), 0)), [], {})
+
+
+def _with_conditioning(
+    phenotypes: Phenotypes, cohort: Cohort, condition: SetDefinitions, executor: Executor
+) -> Phenotypes:
+    """Add the named variants, of any frequency, as covariates. Missing calls take the mean."""
+    rows, indexes, _ = match_variants(cohort.genotypes, condition, executor)
+    sets, variants = condition.variants["set"].to_numpy()[rows], cohort.load_each(indexes)
+    usable = np.isin(indexes, variants.index)
+    for number, name in enumerate(condition.names):
+        if number not in sets[usable]:
+            fault = "fails a filter or does not vary"
+            raise InputError(
+                f"--condition: {name} {fault if number in sets else 'is not in the genotypes'}"
+            )
+    name_of = dict(zip(indexes.tolist(), sets.tolist(), strict=True))
+    names = [condition.names[name_of[index]] for index in variants.index.tolist()]
+    genotypes = variants.carriers.dense(len(cohort.samples))
+    genotypes = np.where(np.isnan(genotypes), np.nanmean(genotypes, axis=0), genotypes)
+    return replace(
+        phenotypes,
+        covariates=np.hstack([phenotypes.covariates, genotypes]),
+        covariate_names=[*phenotypes.covariate_names, *names],
+        covariate_columns=[*phenotypes.covariate_columns, *names],
+    )
+
+
+def _read_predictions(
+    path: Place, phenotypes: Phenotypes, sample_ids: list[str]
+) -> tuple[dict[str, Predictions], Phenotypes]:
+    """A trait with no predictions fails alone."""
+    predictions: dict[str, Predictions] = {}
+    failed = {}
+    for trait in phenotypes.traits:
+        try:
+            predictions |= read_loco(path, traits=[trait.name], sample_ids=sample_ids)
+        except NoPredictionsError as error:
+            failed[trait.name] = str(error)
+    if not predictions:
+        raise InputError("\n".join(dict.fromkeys(failed.values())))
+    return predictions, replace(
+        phenotypes,
+        traits=[trait for trait in phenotypes.traits if trait.name in predictions],
+        failed=phenotypes.failed | failed,
+        failed_causes=phenotypes.failed_causes | failed,
+    )

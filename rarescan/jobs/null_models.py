@@ -1,0 +1,151 @@
+"""Fits each trait's null model once, grouping the traits that can share work on genotypes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rarescan.errors import InputError
+from rarescan.io.phenotypes import Phenotypes, Trait
+from rarescan.io.phenotypes.loco import Predictions
+from rarescan.io.runs.record import ScanTrait
+from rarescan.io.runs.state import SavedModels, TraitGroup
+from rarescan.jobs.cohort import Cohort
+from rarescan.jobs.execution import Executor
+from rarescan.scanner.array_types import Floats
+from rarescan.scanner.models import MODELS, Design, NullModel
+
+Offsets = Mapping[int, Floats]  # one trait's predictions, by chromosome number
+
+
+@dataclass
+class FittedTraits:
+    groups: list[TraitGroup] = field(default_factory=list)
+    records: dict[str, ScanTrait] = field(default_factory=dict)  # in the order asked for
+    failed: dict[str, str] = field(default_factory=dict)  # why, naming no person or value
+
+
+class UnfittedGroup(NamedTuple):
+    number: int
+    included: NDArray[np.bool_]
+    traits: list[Trait]
+    offsets: list[Offsets]  # per trait; empty without --loco
+
+
+def offsets_of(
+    predictions: Mapping[str, Predictions],
+    cohort: Cohort,
+    needed: Sequence[int],
+    optional: Sequence[int] = (),
+) -> dict[str, Offsets]:
+    """Each trait's predictions for the cohort, on the chromosomes with these numbers.
+
+    An `optional` chromosome is left out unless every trait has predictions for it.
+    """
+    genotypes = cohort.genotypes
+    keys = {n: genotypes.key_of(genotypes.chromosomes[n]) for n in sorted({*needed, *optional})}
+    for trait, by_key in predictions.items():
+        if missing := [keys[number] for number in needed if keys[number] not in by_key]:
+            raise InputError(
+                f"--loco has no predictions of {trait} for chromosome {missing[0]}. "
+                "Scan the others with --region, or leave that chromosome's genotypes out"
+            )
+        keys = {number: key for number, key in keys.items() if key in by_key}
+    return {
+        trait: {number: by_key[key][cohort.samples] for number, key in keys.items()}
+        for trait, by_key in predictions.items()
+    }
+
+
+def group_traits(phenotypes: Phenotypes, offsets: Mapping[str, Offsets]) -> list[UnfittedGroup]:
+    """Traits go together if they have the same people, and their models can share a projection."""
+    has_covariates = ~np.isnan(phenotypes.covariates).any(axis=1)
+    groups: dict[object, UnfittedGroup] = {}
+    for trait in phenotypes.traits:
+        included, its_offsets = (
+            has_covariates & ~np.isnan(trait.values),
+            offsets.get(trait.name, {}),
+        )
+        for offset in its_offsets.values():
+            included &= ~np.isnan(offset)
+        shares = MODELS[trait.type].shares_projection
+        key = trait.type, np.packbits(included).tobytes() if shares else trait.name
+        group = groups.setdefault(key, UnfittedGroup(len(groups), included, [], []))
+        group.traits.append(trait)
+        group.offsets.append(its_offsets)
+    return list(groups.values())
+
+
+def fit_null_models(
+    saved: SavedModels,
+    phenotypes: Phenotypes,
+    offsets: Mapping[str, Offsets],
+    tie_breaks: Floats | None,
+    executor: Executor,
+) -> FittedTraits:
+    """Fit and save every trait's models. Raises only if no trait can be tested."""
+    try:
+        design = Design.of(phenotypes.covariates, phenotypes.covariate_columns)
+    except InputError as error:
+        raise InputError(f"no trait can be tested: {error}") from None
+    saved.write_covariates(design.cohort_basis)
+    task, whole = partial(_fit_group, saved, design, tie_breaks), FittedTraits()
+    for part in executor.map(task, group_traits(phenotypes, offsets), "Fitting null models"):
+        whole.groups += part.groups
+        whole.records |= part.records
+        whole.failed |= part.failed
+    if not whole.records:
+        raise InputError("\n".join((phenotypes.failed | whole.failed).values()))
+    in_order = (trait.name for trait in phenotypes.traits if trait.name in whole.records)
+    whole.records = {name: whole.records[name] for name in in_order}
+    return whole
+
+
+def _fit_group(
+    saved: SavedModels, cohort: Design, tie_breaks: Floats | None, group: UnfittedGroup
+) -> FittedTraits:
+    """A trait that cannot be fitted on the first chromosome fails alone."""
+    result, kind, design = FittedTraits(), group.traits[0].type, None
+    chromosomes = list(group.offsets[0]) or [0]
+
+    def fit(trait: Trait, offset: Floats | None) -> NullModel:
+        assert design is not None
+        model = MODELS[kind]
+        return model.fit(trait.name, trait.values, design, offset=offset, tie_breaks=tie_breaks)
+
+    models, fitted = [], []
+    for trait, offsets in zip(group.traits, group.offsets, strict=True):
+        try:
+            design = design or cohort.subset(group.included)
+            models.append(fit(trait, offsets.get(chromosomes[0])))
+        except InputError as error:
+            result.failed[trait.name] = f"trait {trait.name!r} cannot be tested: {error}"
+        else:
+            fitted.append((trait, offsets))
+            result.records[trait.name] = _describe(trait, design, models[-1])
+    if fitted:
+        saved_as = TraitGroup(group.number, tuple(result.records), kind, bool(group.offsets[0]))
+        saved.write(saved_as, chromosomes[0], models)
+        for chrom in chromosomes[1:]:
+            saved.write(saved_as, chrom, [fit(trait, offsets[chrom]) for trait, offsets in fitted])
+        result.groups.append(saved_as)
+    return result
+
+
+def _describe(trait: Trait, design: Design, model: NullModel) -> ScanTrait:
+    missing = np.isnan(trait.values)
+    return ScanTrait(
+        type=model.type,
+        samples=len(design.basis),
+        missing=int(missing.sum()),
+        without_covariates_or_predictions=int(np.sum(~missing & ~design.included)),
+        covariates=list(dict.fromkeys(design.names[1:])),
+        redundant_covariates=list(dict.fromkeys(design.redundant)),
+        case_label=trait.case_label,
+        families=[],
+        top=[],
+        **{"reshaped": False} | model.describe(trait.values, design),
+    )

@@ -1,0 +1,191 @@
+"""Cuts a scan into partitions of about equal cost. Results never depend on where the cuts fall."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from dask.utils import parse_bytes
+from numpy.typing import NDArray
+
+from rarescan.errors import InputError
+from rarescan.io.genotypes import Blocks
+from rarescan.io.runs.state import PlannedSets
+from rarescan.jobs.cohort import Cohort
+from rarescan.scanner.array_types import Floats, Indexes
+from rarescan.scanner.sets import SetRanges
+from rarescan.scanner.variants import Variants
+
+DEFAULT_MEMORY, _LEAST_MEMORY = 2 * 10**9, 500 * 10**6
+
+# Cost is counted in variants of a set, with each this many carrier entries costing one more.
+_ENTRIES_PER_VARIANT = 16
+_COST_OF_READING = 0.25
+_SMALLEST, _LARGEST = 20_000, 400_000
+_LARGEST_PER_PERSON = 8  # as every task reads each trait's residuals
+
+# Bytes, a little above what benchmarks/scaling.py measures.
+_LIBRARIES = 420 * 10**6
+_PER_PERSON, _PER_BLOCK_ENTRY = 184, 16
+_PER_ENTRY, _PER_VARIANT, _PER_MEMBER = 32, 120, 100
+_LEAST_ROOM = 50 * 10**6
+
+
+@dataclass(frozen=True)
+class Partition:
+    """A run of one chromosome's variant indexes, and the sets that start in it."""
+
+    chrom: int
+    first: int
+    stop: int
+    sets: Indexes  # their numbers in the run
+    ranges: SetRanges
+    genes: Indexes  # each set's gene in the annotations
+    wanted: NDArray[np.bool_]  # by set and weighting
+
+    @property
+    def own(self) -> SetRanges:
+        return SetRanges(np.arange(2), np.array([self.first]), np.array([self.stop - 1]))
+
+    def load(self, cohort: Cohort, *, whole: bool = False) -> Variants:
+        """The sets' variants or, if `whole`, every variant of its own as well."""
+        if not whole:
+            return cohort.load(self.ranges)
+        beyond = self.ranges.last >= self.stop
+        first = np.append(self.first, self.ranges.first[beyond])
+        last = np.append(self.stop - 1, self.ranges.last[beyond])
+        return cohort.load(SetRanges(np.array([0, len(first)]), first, last))
+
+
+def memory_budget(text: str) -> int:
+    """The bytes that --memory allows a process that runs one task at a time."""
+    try:
+        budget = parse_bytes(text)
+    except (ValueError, OverflowError):
+        budget = 0
+    if budget < _LEAST_MEMORY:
+        raise InputError(f"--memory takes a size from 500MB up, such as 2GB, not {text!r}")
+    return budget
+
+
+class _Profile(NamedTuple):
+    """The cost and the bytes of everything before each of some variant indexes."""
+
+    at: Indexes
+    cost: Floats
+    bytes: Floats
+
+
+@dataclass(frozen=True)
+class Partitioner:
+    """Weighs a scan's work along the genome, and cuts it."""
+
+    cohort: Cohort
+    sets: PlannedSets
+    wanted: NDArray[np.bool_]  # by set and weighting: the results to compute
+    needed: NDArray[np.bool_]  # the sets to load, none of them empty
+    are_windows: bool = False
+    whole: tuple[int, ...] = ()  # the chromosomes on which tasks read every rare variant
+    single: bool = False  # whether they also test each of those
+    common: bool = False  # and each common one
+    covariates: int = 0
+
+    def cut(
+        self, *, workers: int, size: int | None = None, memory: int = DEFAULT_MEMORY
+    ) -> Indexes:
+        """Each partition's first index and the one after its last, by partition."""
+        blocks, (at, cost, held) = self._blocks, self._profile
+        if size is None:
+            largest = max(_LARGEST, _LARGEST_PER_PERSON * len(self.cohort.samples))
+            rounds = max(np.ceil(cost[-1] / (largest * workers)), 1)
+            size = max(_SMALLEST, int(cost[-1] / (rounds * workers)) + 1)
+        room = max(memory - self._fixed_bytes, _LEAST_ROOM)
+        filled = np.append(0, np.cumsum(np.maximum(np.diff(cost) / size, np.diff(held) / room)))
+        edges = np.append(blocks.first_index[np.diff(blocks.chrom, prepend=-1) != 0], at[-1])
+        fills, cuts = np.interp(edges, at, filled), [edges]
+        for low, high in pairwise(fills):
+            targets = np.linspace(low, high, int(np.ceil(high - low - 1e-6)) + 1)[1:-1]
+            cuts.append(np.ceil(np.interp(targets, filled, at)).astype(np.int64))
+        edges = np.unique(np.concatenate(cuts))
+        return np.column_stack([edges[:-1], edges[1:]])[np.diff(np.interp(edges, at, cost)) > 0]
+
+    def partitions(self, bounds: Indexes) -> Iterator[Partition]:
+        order, firsts = self._in_order
+        chromosomes = self._blocks.chrom[self._blocks.holding(bounds[:, 0])].tolist()
+        for chrom, own, (low, high) in zip(
+            chromosomes, bounds.tolist(), np.searchsorted(firsts, bounds), strict=True
+        ):
+            sets = np.sort(order[low:high])
+            ranges = self.sets.ranges.take(sets)
+            yield Partition(
+                chrom, own[0], own[1], sets, ranges, self.sets.genes[sets], self.wanted[sets]
+            )
+
+    def for_workers(self, workers: int) -> list[Partition]:
+        return list(self.partitions(self.cut(workers=workers)))
+
+    def costs(self, bounds: Indexes) -> Floats:
+        return np.diff(np.interp(bounds, self._profile.at, self._profile.cost))[:, 0]
+
+    def peak_bytes(self, bounds: Indexes) -> int:
+        """Of a process that runs one task at a time."""
+        held = np.diff(np.interp(bounds, self._profile.at, self._profile.bytes))
+        return int(self._fixed_bytes + held.max(initial=0))
+
+    @property
+    def _blocks(self) -> Blocks:
+        return self.cohort.genotypes.blocks
+
+    @property
+    def _fixed_bytes(self) -> int:
+        people = len(self.cohort.samples) * (_PER_PERSON + 3 * self._covariate_bytes)
+        return _LIBRARIES + people + _PER_BLOCK_ENTRY * int(self._blocks.n_entries.max())
+
+    @property
+    def _covariate_bytes(self) -> int:
+        return 8 * (self.covariates + 8)
+
+    @cached_property
+    def _in_order(self) -> tuple[Indexes, Indexes]:
+        """The needed sets by their first variants, and those variants."""
+        sets, ranges = np.flatnonzero(self.needed), self.sets.ranges
+        firsts = ranges.first[ranges.starts[sets]]
+        order = np.argsort(firsts, kind="stable")
+        return sets[order], firsts[order]
+
+    @cached_property
+    def _profile(self) -> _Profile:
+        blocks, (kept, entries) = self._blocks, self.sets.by_block
+        per_variant = entries / np.maximum(kept, 1)
+        variant_cost = 1 + per_variant / _ENTRIES_PER_VARIANT
+        variant_bytes = _PER_VARIANT + self._covariate_bytes + _PER_ENTRY * per_variant
+
+        # Each block's own variants are spread evenly over its indexes.
+        read = kept * np.isin(blocks.chrom, self.whole)
+        own_cost = read * variant_cost * (_COST_OF_READING + self.single)
+        own_bytes = read * variant_bytes * (1 + self.single)
+        if self.common:
+            common = (blocks.n_variants - kept) * self.cohort.blocks_in_region()
+            common_entries = len(self.cohort.samples) / 4
+            own_cost += common * (1 + common_entries / _ENTRIES_PER_VARIANT)
+            own_bytes += common * (_PER_VARIANT + _PER_ENTRY * common_entries)
+
+        # A set is all at its first variant.
+        sets, firsts = self._in_order
+        block, sizes = blocks.holding(firsts), self.sets.sizes[sets]
+        weightings = np.maximum(self.wanted[sets].sum(axis=1), 1)
+        set_cost = sizes * variant_cost[block] * (1 + weightings) / 2  # they share carriers
+        unread = sizes * (not (self.are_windows and self.whole))
+        set_bytes = unread * variant_bytes[block] + sizes * _PER_MEMBER * self.wanted.shape[1]
+
+        edges = np.append(blocks.first_index, blocks.first_index[-1] + blocks.n_variants[-1])
+        at = np.unique(np.concatenate([edges, firsts, firsts + 1]))
+        before = np.searchsorted(firsts, at)
+
+        def total(of_blocks: Floats, of_sets: Floats) -> Floats:
+            spread = np.interp(at, edges, np.append(0, np.cumsum(of_blocks)))
+            return spread + np.append(0, np.cumsum(of_sets))[before]
+
+        return _Profile(at, total(own_cost, set_cost), total(own_bytes, set_bytes))

@@ -1,0 +1,240 @@
+"""The first step of a scan: from checked inputs to a saved `ScanPlan`, with its null models."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rarescan.build import build_id
+from rarescan.errors import InputError
+from rarescan.io.annotations import plan_annotations
+from rarescan.io.runs.folder import RunFolder
+from rarescan.io.runs.pieces import PartitionList, Pieces
+from rarescan.io.runs.record import AnnotationRecord, ScanRecord, SetCounts
+from rarescan.io.runs.state import PlannedSets, SavedModels, write_sets
+from rarescan.io.sets import SetDefinitions
+from rarescan.io.storage.archive import write_record
+from rarescan.io.storage.files import Location, remove, unless_left_empty
+from rarescan.io.storage.fingerprints import digest
+from rarescan.jobs.cohort import Cohort
+from rarescan.jobs.execution import Executor, logged
+from rarescan.jobs.inputs import Inputs, identity_of_cohort
+from rarescan.jobs.null_models import Offsets, fit_null_models, offsets_of
+from rarescan.jobs.partitions import Partitioner, memory_budget
+from rarescan.jobs.plan import ScanPlan
+from rarescan.jobs.reduce import Reuse, Unfinished
+from rarescan.jobs.sets import find_defined_sets, find_listed_sets, find_windows
+from rarescan.jobs.signals.screens import write_first_screens
+from rarescan.options import commands
+from rarescan.options.scan import DEFAULT_WINDOWS, ScanSettings
+from rarescan.scanner.annotation.signatures import LEFT_OUT, set_signatures
+from rarescan.scanner.annotation.vocabulary import COMBINED
+from rarescan.scanner.ragged import owners_of
+from rarescan.scanner.windows import Windows
+
+
+def read_inputs(genotypes: Any, options: commands.Plan, run: RunFolder) -> Inputs:
+    """Also refuses a folder that holds something else, before any long work."""
+    memory_budget(options.memory)
+    run.check_is_ours_or_empty()
+    with logged("Reading the inputs"):
+        inputs = Inputs.read(genotypes, options.only(ScanSettings))
+    run.holds(inputs.identity(), overwrite=options.overwrite)
+    return inputs
+
+
+def plan_scan(
+    inputs: Inputs, options: commands.Plan, run: RunFolder, executor: Executor
+) -> ScanPlan | None:
+    """Make the folder this run's, and save its plan there. None if it is finished already."""
+    overwrite = options.overwrite
+    with (
+        unless_left_empty(run.path),
+        inputs.opened(run, executor, overwrite=overwrite) as (cohort, phenotypes),
+    ):
+        plan, sets = plan_sets(inputs.settings, cohort, inputs.definitions, executor)
+        offsets = plan_offsets(inputs, plan, sets)
+        identity = inputs.identity() | identity_of_cohort(cohort, phenotypes)
+        identity |= identity_of_sets(plan, sets)
+        if run.holds_whole(identity, overwrite=overwrite):
+            return None
+        with run.claiming(identity, overwrite=overwrite) as state:
+            tie_breaks = inputs.tie_breaks()
+            fitted = fit_null_models(SavedModels(state), phenotypes, offsets, tie_breaks, executor)
+            run.write_failures(state, phenotypes.failed | fitted.failed)
+    plan = replace(plan, groups=tuple(fitted.groups), state=state)
+    described = inputs.describe(run, cohort, phenotypes) | {"notes": phenotypes.notes}
+    described |= {
+        "traits": fitted.records,
+        "failed_traits": phenotypes.failed_causes | fitted.failed,
+    }
+    with run.unless_overtaken(state):
+        return save_plan(plan, sets, described, phenotypes.covariates.shape[1], options, executor)
+    return None
+
+
+def plan_sets(
+    settings: ScanSettings,
+    cohort: Cohort,
+    definitions: SetDefinitions | None,
+    executor: Executor,
+    sets: PlannedSets | None = None,
+) -> tuple[ScanPlan, PlannedSets]:
+    """Join the annotations and find every set's variants. `sets` are an earlier run's, to keep."""
+    with logged("Joining the annotations"):
+        annotations = plan_annotations(
+            cohort.genotypes,
+            annotations=settings.annotations,
+            transcripts=settings.transcripts,
+            weights=settings.weights,
+            masks=settings.masks,
+            maf_bins=settings.maf_bins,
+            strata=settings.strata,
+            genes=settings.genes_from_annotations,
+            columns=settings.prior,
+            sets=definitions,
+            region=cohort.variant_filter.region,
+        )
+    if any(weighting.name == COMBINED for weighting in annotations.weightings):
+        raise InputError(f"the name {COMBINED!r} is kept for the weightings' combination")
+    if genes := annotations.genes:
+        owners = owners_of(genes.starts)
+        sets = find_listed_sets(cohort, genes.names, owners, genes.indexes, executor)
+    elif sets is None and definitions is not None:
+        sets = find_defined_sets(cohort, definitions, executor)
+    elif sets is None:
+        sets = find_windows(cohort, Windows.parse(settings.windows or DEFAULT_WINDOWS), executor)
+    codes = np.zeros(len(sets.sizes), np.int64)
+    if not settings.uses_windows:
+        codes = annotations.finder.gene_codes(sets.labels["set"].to_pylist())
+    signatures = set_signatures(sets.ranges, codes, annotations.finder, annotations.weightings)
+    chromosomes, blocks = cohort.chromosomes_in_region, cohort.genotypes.blocks
+    if "single" not in settings.tests:
+        chromosomes = np.unique(blocks.chrom[blocks.holding(sets.ranges.first)]).tolist()
+    assert sets.counts is not None
+    plan = ScanPlan(settings, cohort, annotations, tuple(chromosomes), sets.counts.kept, len(codes))
+    return plan, replace(sets, genes=codes, signatures=signatures)
+
+
+def plan_offsets(inputs: Inputs, plan: ScanPlan, sets: PlannedSets) -> dict[str, Offsets]:
+    """The predictions of --loco, for each chromosome that gets null models."""
+    if inputs.predictions:
+        check_no_set_spans_chromosomes(plan, sets)
+    # A rescore's annotations may put genes on any chromosome.
+    later = plan.cohort.chromosomes_in_region if plan.settings.genes_from_annotations else ()
+    return offsets_of(inputs.predictions, plan.cohort, plan.chromosomes, later)
+
+
+def check_no_set_spans_chromosomes(plan: ScanPlan, sets: PlannedSets) -> None:
+    blocks, ranges, filled = plan.cohort.genotypes.blocks, sets.ranges, np.flatnonzero(sets.sizes)
+    ends = ranges.first[[ranges.starts[filled], ranges.starts[filled + 1] - 1]]
+    first, last = blocks.chrom[blocks.holding(ends)]
+    for number in filled[first != last][:1].tolist():
+        raise InputError(
+            f"set {sets.labels['set'][number]} spans chromosomes, so no prediction of --loco "
+            "leaves it out. Scan such sets without --loco"
+        )
+
+
+def identity_of_sets(plan: ScanPlan, sets: PlannedSets) -> dict[str, str]:
+    """What the files of sets and annotations came to, as parts of a run's identity."""
+    strata, table, read = plan.annotations.strata, plan.annotations.table, list[Any]()
+    regions = [] if strata is None else list((strata.of_regions or {}).values())
+    names = None if plan.settings.uses_windows else sets.labels["set"].to_pylist()
+    weightings = [weighting.name for weighting in plan.annotations.weightings]
+    if table is not None:  # all of it, as even what no test uses describes the signals
+        read += [table.finder.keys, sorted(table.finder.genes.items())]
+        read += [part for name in sorted(table.numbers) for part in (name, table.numbers[name])]
+        read += [part for name in sorted(table.labels) for part in (name, *table.labels[name])]
+    return {
+        "the sets' variants": digest(*sets.ranges, names),
+        "the annotations": digest(*read),
+        "the weights' values": digest(sets.signatures, weightings),
+        "the strata's values": digest(
+            strata and strata.of_rows, *(part for steps in regions for part in steps)
+        ),
+    }
+
+
+def partitioner_of(
+    plan: ScanPlan, sets: PlannedSets, covariates: int, known: NDArray[np.bool_] | None = None
+) -> Partitioner:
+    """For all that the settings ask for, less the results `known` by set and weighting."""
+    settings, strata, filled = plan.settings, plan.annotations.strata, sets.sizes > 0
+    wanted = (sets.signatures != LEFT_OUT) & filled[:, None]
+    wanted &= bool(settings.set_tests) if known is None else ~known
+    needed = wanted.any(axis=1) | (filled & settings.signals)
+    if strata is not None and not settings.signals:
+        annotated = sets.ranges.among(np.unique(plan.annotations.finder.index)).sizes > 0
+        needed |= filled & (annotated | (strata.of_regions is not None))
+    single = "single" in settings.tests
+    return Partitioner(
+        plan.cohort,
+        sets,
+        wanted,
+        needed,
+        are_windows=settings.uses_windows,
+        whole=plan.chromosomes if single or settings.signals else (),
+        single=single,
+        common=settings.common,
+        covariates=covariates,
+    )
+
+
+def save_plan(
+    plan: ScanPlan,
+    sets: PlannedSets,
+    described: dict[str, Any],
+    covariates: int,
+    options: commands.MemoryOptions,
+    executor: Executor,
+    reuse: Reuse | None = None,
+) -> ScanPlan:
+    """Cut the partitions, and write all that the tasks and the last step need.
+
+    `plan.state` holds the null models. `described` are the record's fields for inputs and traits.
+    """
+    annotations, state = plan.annotations, plan.state
+    known = None if reuse is None else reuse.source >= 0
+    partitioner = partitioner_of(plan, sets, covariates, known)
+    record = ScanRecord(
+        **described,
+        annotation_notes=annotations.notes,
+        command="scan",
+        variants=sets.counts,
+        set_matches=sets.matches,
+        sets=SetCounts(planned=len(sets.sizes), computed=int(partitioner.wanted.sum())),
+        annotations=[AnnotationRecord.of(file) for file in annotations.report],
+        rare_ref_with_only_alt_annotated=annotations.finder.count_withheld(sets.rare_ref),
+        analyses=[(group.number, list(group.traits)) for group in plan.groups],
+    )
+    listed = _cut(state, partitioner, options, executor.workers)
+    write_sets(state, plan.cohort.choice, sets, annotations.finder, annotations.weightings)
+    table = annotations.table and replace(annotations.table, records=())
+    write_record(plan.pieces.for_finishing, Unfinished(record, table, reuse))
+    plan = plan.for_tasks()
+    if plan.settings.signals:
+        write_first_screens(plan, executor)
+    bounds = np.array(listed.bounds, np.int64).reshape(-1, 2)
+    return plan.save(listed, partitioner.partitions(bounds))
+
+
+def _cut(
+    state: Location, partitioner: Partitioner, options: commands.MemoryOptions, workers: int
+) -> PartitionList:
+    """An earlier attempt's cuts stay, so that its pieces count."""
+    pieces, jobs = Pieces.of(state), getattr(options, "jobs", None)
+    size, memory = options.partition_size, memory_budget(options.memory)
+    if (earlier := pieces.read_list()) and earlier.build != build_id():
+        remove(pieces.folder)  # or one table would mix two programs' results
+        earlier = None
+    pieces.create()
+    if (
+        earlier
+        and earlier.request == [size, memory]
+        and (earlier.jobs == jobs or len(pieces.missing(earlier)) < len(earlier))
+    ):
+        return replace(earlier, jobs=jobs)
+    bounds = partitioner.cut(workers=jobs or workers, size=size, memory=memory)
+    return PartitionList(build_id(), [size, memory], bounds.tolist(), jobs)

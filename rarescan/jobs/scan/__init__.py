@@ -1,1 +1,0 @@
-"""A scan: plan the sets and null models, map partitions, and reduce their p-values."""

@@ -1,0 +1,136 @@
+"""The last step of a scan: every trait's signals, written into the run."""
+
+from collections.abc import Iterator
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rarescan.io.annotations import AnnotationPlan
+from rarescan.io.runs.record import SignalsRecord
+from rarescan.io.runs.results import Results
+from rarescan.io.runs.signals import SIGNALS, SIGNIFICANT_SETS
+from rarescan.io.runs.state import PlannedSets
+from rarescan.jobs.execution import Executor
+from rarescan.jobs.plan import ScanPlan
+from rarescan.jobs.signals.explained import Significant, explain_sets
+from rarescan.jobs.signals.genes import genes_around, genes_of
+from rarescan.jobs.signals.resolver import Resolved, Resolver
+from rarescan.jobs.signals.screens import trait_models
+from rarescan.scanner.array_types import Floats, Indexes
+from rarescan.scanner.signals.explained import NO_SIGNAL
+from rarescan.scanner.signals.trait import TraitModel
+from rarescan.scanner.variants import MinorAlleles
+
+TOP_SIGNALS = 20
+
+_PER_SIGNAL = ("signal", "kind", "n_variants", "probability", "q", "effect", "se", "sets")
+
+
+def write_signals(
+    results: Results,
+    plan: ScanPlan,
+    sets: PlannedSets,
+    annotations: AnnotationPlan,
+    executor: Executor,
+) -> None:
+    """Resolve each trait of `results`, whose q-values are written, and add to its record.
+
+    `annotations` are the plan's, with the table that describes variants.
+    """
+    signal_tables, set_tables = [], []
+    traits = _trait_models(plan, list(results.record.traits))
+    for batch in Resolver(plan, executor).batches(traits, level=plan.settings.fdr):
+        found = [_significant(results, plan, resolved) for resolved in batch]
+        explained = explain_sets(plan, sets, [significant for significant, _ in found], executor)
+        for (significant, q), explaining in zip(found, explained, strict=True):
+            resolved = significant.resolved
+            name = resolved.trait.first.trait
+            counts = np.bincount(explaining[explaining >= 0], minlength=len(resolved.signals))
+            signal_tables.append(_signal_table(plan, sets, annotations, resolved, counts))
+            columns = [[name] * len(q), sets.labels["set"].take(significant.sets), q]
+            numbers = pa.array(explaining + 1, mask=explaining == NO_SIGNAL)
+            set_tables.append(pa.table([*columns, numbers], schema=SIGNIFICANT_SETS))
+            results.record.traits[name].signals = SignalsRecord(
+                count=len(resolved.signals),
+                significant_sets=len(q),
+                sets_explained=int(counts.sum()),
+                top=_top(signal_tables[-1]),
+                **resolved.record,
+            )
+    genes = genes_around(plan.cohort.genotypes, annotations.table, signal_tables)
+    results.write_signals(signal_tables, set_tables, genes)
+
+
+def _trait_models(plan: ScanPlan, names: list[str]) -> Iterator[TraitModel]:
+    for group, traits in groupby(names, plan.group_of.__getitem__):
+        yield from trait_models(plan, group, list(traits))
+
+
+def _significant(
+    results: Results, plan: ScanPlan, resolved: Resolved
+) -> tuple[Significant, Floats]:
+    """The sets with a small q-value under any weighting and test, and their smallest."""
+    n_weightings = len(plan.annotations.weightings)
+    q: Floats = np.ones((0, n_weightings, 1))
+    if plan.settings.set_tests:
+        q = np.nan_to_num(results.of_trait(resolved.trait.first.trait, "q"), nan=np.inf)
+    sets = np.flatnonzero((q <= plan.settings.fdr).any(axis=(1, 2)))
+    q = q[sets].min(axis=2)
+    return Significant(resolved, sets, q[:, :n_weightings].argmin(axis=1)), q.min(axis=1)
+
+
+def _signal_table(
+    plan: ScanPlan,
+    sets: PlannedSets,
+    annotations: AnnotationPlan,
+    resolved: Resolved,
+    explained: Indexes,
+) -> pa.Table:
+    """The trait's rows of signals.tsv. `explained` counts each signal's significant sets."""
+    if not (signals := resolved.signals):
+        return SIGNALS.empty_table()
+    set_names, sizes = sets.labels["set"], [len(signal.members) for signal in signals]
+    members = np.concatenate([signal.members for signal in signals])
+    labels = plan.cohort.genotypes.labels(members["index"])
+    per_signal = {
+        "trait": [resolved.trait.first.trait] * len(signals),
+        "signal": np.arange(len(signals)) + 1,
+        "kind": [signal.kind.name.lower() for signal in signals],
+        "n_variants": sizes,
+        "effect_scale": [resolved.record["effect_scale"]] * len(signals),
+        "sets": [",".join(set_names.take(signal.sets).to_pylist()) for signal in signals],
+        "sets_explained": explained,
+    }
+    for name in "q", "probability", "effect", "se", "log10_bf":
+        per_signal[name] = [getattr(signal, name) for signal in signals]
+    owners = np.repeat(np.arange(len(signals)), sizes)
+    columns = {name: pa.array(values).take(owners) for name, values in per_signal.items()}
+    columns |= {name: labels[name] for name in labels.column_names} | {
+        "pip": np.concatenate([signal.pips for signal in signals]),
+        "effect_allele": np.where(members["alt_is_minor"], labels["alt"], labels["ref"]),
+        "mac": members["mac"],
+        "maf": members["maf"],
+        "genes": genes_of(plan, sets, members["index"]),
+    }
+    rows = annotations.finder.rows(MinorAlleles(members["index"], members["alt_is_minor"]))
+    columns |= dict.fromkeys(["consequence", "annotations"], [""] * len(rows))
+    columns |= annotations.describe(rows)
+    return pa.table({name: columns[name] for name in SIGNALS.names}, schema=SIGNALS)
+
+
+def _top(table: pa.Table) -> list[dict[str, Any]]:
+    """The first signals, each with its first variant and all of its genes."""
+    rows: dict[int, list[dict[str, Any]]] = {}
+    for row in table.filter(table["signal"].to_numpy() <= TOP_SIGNALS).to_pylist():
+        rows.setdefault(row["signal"], []).append(row)
+    return [
+        {name: each[0][name] for name in (*_PER_SIGNAL, "sets_explained")}
+        | {
+            "variant": ":".join(str(each[0][name]) for name in ("chrom", "pos", "ref", "alt")),
+            "pip": None if np.isnan(each[0]["pip"]) else each[0]["pip"],
+            "genes": list(dict.fromkeys(g for row in each for g in row["genes"].split(",") if g)),
+        }
+        for each in rows.values()
+    ]

@@ -1,0 +1,104 @@
+"""The genotypes that a scan is given: stores, and files that it converts first."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+from rarescan.errors import DamagedError, InputError
+from rarescan.io.genotypes import Genotypes, is_store, layout
+from rarescan.io.runs.folder import RunFolder
+from rarescan.io.storage.files import Location, lies_in, locate, remove, unless_left_empty
+from rarescan.jobs.execution import Executor
+from rarescan.options.base import as_items
+from rarescan.options.scan import ConversionOptions
+
+
+@dataclass(frozen=True)
+class GenotypeSources:
+    stores: Genotypes | None
+    files: list[Location]
+    options: ConversionOptions
+
+    @classmethod
+    def of(cls, paths: Any, options: ConversionOptions) -> "GenotypeSources":
+        paths = [locate(path) for path in as_items(paths)]
+        if not paths:
+            raise InputError("no genotypes were given")
+        files = [path for path in paths if not is_store(path)]
+        stores = Genotypes.open([p for p in paths if p not in files]) if files != paths else None
+        asked = {k: v for k, v in asdict(options).items() if v != getattr(ConversionOptions, k)}
+        for path, made_with in (
+            zip(stores.paths, stores.conversion_options, strict=True) if stores else ()
+        ):
+            for name in asked:
+                if made_with[name] != asked[name]:
+                    raise InputError(
+                        f"--{name.replace('_', '-')} applies when a store is made, and {path} was "
+                        "made otherwise. Convert the genotypes again with that option"
+                    )
+        return cls(stores, files, options)
+
+    def sample_ids(self) -> list[str]:
+        """Without converting anything, so that a wrong phenotype file is found at once."""
+        if self.stores is not None:
+            return self.stores.sample_ids.tolist()
+        from rarescan.io.genotypes.sources import open_source
+
+        return list(open_source(self.files[0], self.options).sample_ids)
+
+    def fingerprints(self) -> list[str]:
+        own = [self._recipe] if self.files else []
+        return [*(self.stores.fingerprints if self.stores else ()), *own]
+
+    @contextmanager
+    def opened(
+        self, run: RunFolder, executor: Executor, *, overwrite: bool = False
+    ) -> Iterator[Genotypes]:
+        """Convert the files into the run. A finished run keeps its store until it is replaced."""
+        if self.stores is not None and not self.files:
+            yield self.stores
+            return
+        from rarescan.jobs.convert import convert_files
+
+        stores = list(map(locate, self.stores.paths)) if self.stores else []
+        given = [*stores, *self.files]  # which are never replaced, wherever they lie
+        ours = [place for place in run.stores if not any(lies_in(one, place) for one in given)]
+        in_use = _stores_of(run, ours)
+        made = [store for store in ours if layout.recipe_of(store) == self._recipe]
+        if not (usable := made or [store for store in ours if store not in in_use]):
+            raise InputError(
+                f"{run.path} has no room for another store beside the genotypes given from it. "
+                "Choose another folder"
+            )
+        store = usable[0]
+        replaces = overwrite and not made
+        with unless_left_empty(run.path):
+            convert_files(
+                self.files, out=store, options=self.options, executor=executor, overwrite=replaces
+            )
+        is_second = bool(in_use) and store not in in_use
+        try:
+            yield Genotypes.open([*stores, store])
+        except InputError:  # after any other fault the store stays, for the next attempt
+            if is_second and _stores_of(run, ours) == in_use:
+                remove(store)
+            raise
+        finally:
+            if is_second and _stores_of(run, ours) != in_use:
+                remove(*in_use)
+
+    @cached_property
+    def _recipe(self) -> str:
+        from rarescan.jobs.convert import recipe
+
+        return recipe(self.files, self.options)
+
+
+def _stores_of(run: RunFolder, stores: list[Location]) -> list[Location]:
+    """The one of these that a finished run converted, if it did."""
+    with suppress(DamagedError):
+        names = run.read_record().genotypes.stores if run.is_finished else ()
+        return [store for store in stores if store.name in names][-1:]
+    return []

@@ -1,0 +1,68 @@
+"""The task of one partition. One machine, a cluster and an array job all call `run_task`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rarescan.errors import DamagedError
+from rarescan.io.storage.archive import Archive, write_archive
+from rarescan.jobs.execution import Executor
+from rarescan.jobs.partitions import Partition
+from rarescan.jobs.plan import CANDIDATES, OF_SETS, OF_VARIANTS, ScanPlan
+from rarescan.jobs.score import WeightedSets, partition_results
+from rarescan.jobs.signals.screens import read_first_screens, screener_of
+
+
+def run_tasks(plan: ScanPlan, numbers: Sequence[int], executor: Executor) -> int:
+    """Do those of these partitions that have no sound piece. Returns how many that was."""
+    return sum(executor.map(partial(run_task, plan), numbers, "Testing"))
+
+
+def run_task(plan: ScanPlan, number: int) -> bool:
+    """Write the partition's piece of the results, unless it is there. It may be repeated."""
+    name, pieces = plan.listed.name(number), plan.pieces
+    if pieces.path(name).is_file():  # a listing would cost each array job all the others'
+        with suppress(DamagedError):
+            plan.read_piece(Archive.check, number)
+            return False
+    try:
+        write_archive(pieces.path(name), piece_of(plan, plan.partition(number)))
+    except Exception as error:
+        with suppress(OSError):  # the disk may be the trouble
+            pieces.record_failure(name, f"{type(error).__name__}: {error}")
+        raise
+    return True
+
+
+def piece_of(plan: ScanPlan, partition: Partition) -> Iterator[tuple[str, Any]]:
+    """The partition's results by name, one trait's at a time.
+
+    A trait's results are one array: by `result_fields`, set, weighting and test.
+    """
+    settings, chrom, single = plan.settings, partition.chrom, "single" in plan.settings.tests
+    weighted = WeightedSets.read(plan, partition, whole=single or settings.signals)
+    yield from (("sets", partition.sets), ("wanted", partition.wanted), ("strata", weighted.strata))
+    parts = {OF_SETS: (weighted, settings.set_tests)} if partition.wanted.any() else {}
+    if single:
+        if settings.common:
+            variants = plan.cohort.with_common_variants().load(partition.own)
+        else:
+            own = np.flatnonzero(weighted.variants.index < partition.stop)
+            variants = weighted.variants.take(own)
+        yield from ((name, getattr(variants, name)) for name in ("index", "maf", "alt_is_minor"))
+        parts[OF_VARIANTS] = WeightedSets.singly(variants), ("single",)
+    screener = screener_of(plan, partition, weighted)
+    for group in plan.groups:
+        projection = plan.models.projection(group, chrom)
+        for part, (sets, tests) in parts.items():
+            results = partition_results(
+                sets, plan.models.read(group, chrom, projection), settings, tests
+            )
+            for trait, fields in zip(group.traits, results, strict=True):
+                yield plan.piece_key(part, trait), np.stack(list(fields.values()))
+        if settings.signals:  # whose first pass shares the reading
+            for trait, screen in read_first_screens(plan, group, chrom, projection):
+                yield plan.piece_key(CANDIDATES, trait), screener.screen(screen)

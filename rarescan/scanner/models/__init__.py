@@ -1,0 +1,10 @@
+"""Null models. This is the only part of a scan that knows what type a trait is."""
+
+from rarescan.scanner.models.design import Design
+from rarescan.scanner.models.gaussian import GaussianModel
+from rarescan.scanner.models.logistic import LogisticModel
+from rarescan.scanner.models.null_model import NullModel
+
+__all__ = ["MODELS", "Design", "NullModel"]
+
+MODELS: dict[str, type[NullModel]] = {each.type: each for each in (GaussianModel, LogisticModel)}

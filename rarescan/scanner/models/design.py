@@ -1,0 +1,104 @@
+"""The people of one analysis, and their covariates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rarescan.errors import InputError
+from rarescan.scanner.array_types import Floats
+from rarescan.scanner.scores.genotypes import Projection
+
+REDUNDANT = 1e-7  # relative length that a covariate must add to those before it
+
+
+@dataclass(frozen=True)
+class Design:
+    """An orthonormal basis of the covariates, over the people who are included.
+
+    The designs of all traits are made from the cohort's, with `subset`, so that only its basis
+    need be saved: `basis` is `cohort_basis[included] @ rotation`.
+    """
+
+    included: NDArray[np.bool_]  # over the cohort
+    basis: Floats  # included people by independent covariates, the intercept first
+    names: tuple[str, ...]  # of the basis' columns
+    redundant: tuple[str, ...]  # the covariates that add nothing to those before them
+    cohort_basis: Floats
+    rotation: Floats
+
+    @classmethod
+    def of(
+        cls, covariates: Floats, names: Sequence[str], included: NDArray[np.bool_] | None = None
+    ) -> "Design":
+        """From people by covariates, with no intercept. By default, those with no NaN count."""
+        included = ~np.isnan(covariates).any(axis=1) if included is None else included
+        columns = covariates[included]
+        columns = columns - columns[:1]  # exactly zero for a constant
+        basis, kept, redundant = _gram_schmidt(columns, names, np.linalg.norm(columns, axis=0))
+        return cls(included, basis, kept, redundant, _spread(basis, included), np.eye(len(kept)))
+
+    def subset(self, included: NDArray[np.bool_]) -> "Design":
+        """The design of those of its people who are flagged."""
+        if np.array_equal(included := included & self.included, self.included):
+            return self
+        columns, names = self.basis[included[self.included]], self.names[1:]
+        basis, kept, redundant = _gram_schmidt(columns[:, 1:], names, np.ones(len(names)))
+        rotation = self.rotation @ np.linalg.pinv(basis.T @ columns)
+        return Design(
+            included, basis, kept, self.redundant + redundant, self.cohort_basis, rotation
+        )
+
+    @property
+    def degrees(self) -> int:
+        """Of freedom: people less covariates."""
+        return self.basis.shape[0] - self.basis.shape[1]
+
+    def residualise(self, values: Floats) -> Floats:
+        return values - self.basis @ (values @ self.basis)
+
+    def spread(self, values: Floats) -> Floats:
+        """Values of the included people, laid out over the cohort with zeros for the others."""
+        return _spread(values, self.included)
+
+    @cached_property
+    def projection(self) -> Projection:
+        """For residuals of unit variance."""
+        return Projection.of(self.cohort_basis, self.included.astype(float), self.rotation)
+
+
+def _gram_schmidt(
+    columns: Floats, names: Sequence[str], lengths: Floats
+) -> tuple[Floats, tuple[str, ...], tuple[str, ...]]:
+    """The basis of an intercept and the columns, its columns' names, and the names dropped.
+
+    A column is dropped if what it adds is negligible beside its entry of `lengths`.
+    """
+    people = len(columns)
+    if people < len(names) + 3:
+        raise InputError(
+            f"only {people} people have the trait and every covariate: too few to fit "
+            f"{len(names)} covariates"
+        )
+    vectors = np.empty((len(names) + 1, people))
+    vectors[0] = people**-0.5
+    kept, redundant = ["intercept"], []
+    for name, rest, length in zip(names, columns.T, lengths, strict=True):
+        for _ in range(2):  # a second pass restores orthogonality lost to rounding
+            rest = rest - (vectors[: len(kept)] @ rest) @ vectors[: len(kept)]
+        if np.linalg.norm(rest) <= REDUNDANT * length:
+            redundant.append(name)
+            continue
+        vectors[len(kept)] = rest / np.linalg.norm(rest)
+        kept.append(name)
+    return np.ascontiguousarray(vectors[: len(kept)].T), tuple(kept), tuple(redundant)
+
+
+def _spread(values: Floats, included: NDArray[np.bool_]) -> Floats:
+    if included.all():
+        return values
+    spread = np.zeros((len(included), *values.shape[1:]))
+    spread[included] = values
+    return spread

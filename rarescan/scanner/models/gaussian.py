@@ -1,0 +1,190 @@
+"""The linear model of a quantitative trait.
+
+Residuals are scaled to unit variance, so W is the identity, and traits with the same people share
+their projection.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import betainc, betaln, hyp2f1
+
+from rarescan.errors import InputError
+from rarescan.scanner.array_types import Floats
+from rarescan.scanner.models.design import REDUNDANT, Design
+from rarescan.scanner.models.likelihood.curves import normal_curve, spread_of
+from rarescan.scanner.models.likelihood.fit import RANK_NORMAL, TRAIT_UNITS, Fit
+from rarescan.scanner.models.missing_calls import Baseline
+from rarescan.scanner.models.null_model import NullModel
+from rarescan.scanner.models.stand_ins import imputed_calls
+from rarescan.scanner.models.transform import inverse_normal, normalised_residuals
+from rarescan.scanner.scores.genotypes import Projection, weighted_sums
+from rarescan.scanner.scores.set_scores import SetScores
+from rarescan.scanner.sets import VariantSets
+
+_MOST_TIED = 0.15  # share of people with the commonest value
+_MOST_UNEVEN = 0.005  # share of the variation in the residuals' sizes that covariates explain
+
+
+@dataclass(frozen=True, kw_only=True)
+class GaussianModel(NullModel):
+    type = "quantitative"
+    shares_projection = True
+
+    unit: float = 1.0  # one unit of the residuals, in the units that effects are reported in
+    reshaped: bool = False  # one inverse-normal transformation was not enough
+    measured: Floats | None = None  # see `_measured_residuals`
+
+    @classmethod
+    def fit(
+        cls,
+        trait: str,
+        values: Floats,
+        design: Design,
+        *,
+        offset: Floats | None = None,
+        tie_breaks: Floats | None = None,
+    ) -> Self:
+        """Least squares. `offset` is a prediction of the residuals scaled to unit variance."""
+        own = values[design.included]
+        own = own - own[0]
+        residuals, reshaped = design.residualise(own), False
+        if np.linalg.norm(residuals) <= REDUNDANT * np.linalg.norm(own):
+            raise InputError("it is constant, or the covariates predict it exactly")
+        if tie_breaks is not None:
+            residuals, reshaped = normalised_residuals(
+                residuals, own - residuals, design.basis, tie_breaks[design.included]
+            )
+        unit = float(np.sqrt(residuals @ residuals / design.degrees))
+        if offset is not None:
+            residuals = residuals - unit * design.residualise(offset[design.included])
+            unit = float(np.sqrt(residuals @ residuals / design.degrees))
+        return cls(
+            trait=trait,
+            projection=design.projection,
+            rotation=design.rotation,
+            residuals=design.spread(residuals / unit),
+            degrees=design.degrees,
+            unit=unit,
+            reshaped=reshaped,
+            measured=_measured_residuals(values, design, offset),
+        )
+
+    def describe(self, values: Floats, design: Design) -> dict[str, Any]:
+        return {"reshaped": self.reshaped}
+
+    @classmethod
+    def methods(cls, options: Any) -> list[str]:
+        as_given = options.transform == "none"
+        done = "not transformed" if as_given else "inverse-normal transformed and adjusted again"
+        return [f"The residuals of quantitative traits were {done}."]
+
+    @classmethod
+    def unadjusted_by(cls, options: Any) -> str:
+        return "--transform none" * (options.transform == "none")
+
+    def to_arrays(self) -> dict[str, NDArray]:
+        return {
+            "residuals": self.residuals,
+            "scalars": np.array([self.degrees, self.unit]),
+            "measured": np.empty(0) if self.measured is None else self.measured,
+        }
+
+    @classmethod
+    def from_arrays(
+        cls,
+        trait: str,
+        projection: Projection,
+        read: Callable[[str], NDArray],
+        *,
+        for_signals: bool,
+    ) -> Self:
+        (degrees, unit), measured = read("scalars"), read("measured") if for_signals else None
+        return cls(
+            trait=trait,
+            projection=projection,
+            residuals=read("residuals"),
+            degrees=int(degrees),
+            unit=float(unit),
+            measured=measured if measured is not None and len(measured) else None,
+        )
+
+    def given_calls(self, scores: SetScores) -> tuple[SetScores, NullModel]:
+        """Each score is divided by the called people's spread, so the covariance stays shared."""
+        if not len((uncalled := scores.covariance.shared(imputed_calls)).people):
+            return scores, self
+        spreads = Baseline(self.projection.included, self.residuals).spreads(uncalled)
+        return replace(scores, values=scores.values / spreads, spreads=spreads), self
+
+    def effects(
+        self, scores: SetScores, sets: VariantSets, burdens: Floats, variances: Floats
+    ) -> dict[str, Floats]:
+        """The least-squares slope, U / V, with the standard error 1 / sqrt(V)."""
+        unit: Any = self.unit
+        if scores.spreads is not None:  # take their mean, by the members' shares of the variance
+            squared, mac = sets._replace(weights=sets.weights**2), scores.covariance.mac
+            with np.errstate(invalid="ignore"):
+                unit *= weighted_sums(squared, mac * scores.spreads) / weighted_sums(squared, mac)
+        return {"effect": unit * burdens / variances, "se": unit / np.sqrt(variances)}
+
+    def single_variant_test(self, log_p: Floats, details: dict[str, Floats]) -> tuple[Floats, dict]:
+        """The t test of the linear regression on the variant and the covariates."""
+        degrees = self.degrees - 1
+        explained = np.minimum(details["statistic"] ** 2 / (degrees + 1), 1 - 1e-16)
+        se = details["se"] * np.sqrt((1 - explained) * (degrees + 1) / degrees)
+        details = details | {"statistic": details["effect"] / se, "se": se}
+        return _log_tail_of_explained(explained, degrees), details
+
+    @classmethod
+    def signal_fits(cls, models: Sequence[Self]) -> list[Fit]:
+        projection = models[0].projection
+        included = projection.included
+        signs, ranked = np.where(included, -1.0, 0.0), np.zeros((len(models), len(included)))
+        ranked[:, included] = [inverse_normal(model.residuals[included]) for model in models]
+        if any(model.measured is None for model in models):
+            return [Fit.of(projection, ranked, signs, RANK_NORMAL, 1, normal_curve())]
+        measured = np.array([model.measured for model in models])
+        unit = spread_of(measured[:, included].ravel())
+        return [
+            Fit.of(projection, measured / unit, signs, TRAIT_UNITS, unit),
+            Fit.of(projection, ranked, signs, RANK_NORMAL, 1),
+        ]
+
+    def signal_power(self, effects: Floats, information: float) -> tuple[Floats, float]:
+        return information * effects**2, 0.0
+
+
+def _measured_residuals(
+    values: Floats, design: Design, offset: Floats | None = None
+) -> Floats | None:
+    """A quantitative trait's residuals before any transformation, over the cohort.
+
+    It has none if no one distribution of noise, shifted by effects, describes it: with many ties,
+    or with a spread that follows the covariates.
+    """
+    values = values[design.included]
+    if np.unique(values, return_counts=True)[1].max() > _MOST_TIED * len(values):
+        return None
+    residuals = design.residualise(values - values[0])
+    if offset is not None and (prediction := design.residualise(offset[design.included])).any():
+        # The prediction is of unit-variance residuals, perhaps transformed: fit its scale.
+        residuals -= prediction * (prediction @ residuals) / (prediction @ prediction)
+    distances = inverse_normal(np.abs(residuals - np.median(residuals)))
+    explained, by_chance = ((distances @ design.basis[:, 1:]) ** 2).sum(), design.basis.shape[1]
+    if explained > max(3 * by_chance + 15, _MOST_UNEVEN * len(values)):
+        return None
+    return design.spread(residuals)
+
+
+def _log_tail_of_explained(share: Floats, degrees: int) -> Floats:
+    """The log p-value of a regression that explains this share of the residual variance."""
+    half = degrees / 2
+    p = betainc(half, 0.5, 1 - share)
+    log_p = np.log(np.maximum(p, 1e-300))
+    deep = share[p < 1e-290]  # the incomplete beta function as a series (DLMF 8.17.9)
+    series = hyp2f1(1, 0.5, half + 1, 1 - 1 / deep) / (half * np.sqrt(deep))
+    log_p[p < 1e-290] = half * np.log1p(-deep) + np.log(series) - betaln(half, 0.5)
+    return log_p

@@ -1,0 +1,100 @@
+"""A trait's model as signals enter and leave it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from rarescan.scanner.array_types import Floats, Indexes
+from rarescan.scanner.models.likelihood.curves import (
+    Curve,
+    noise_curve,
+    normal_curve,
+)
+from rarescan.scanner.models.likelihood.effects import Likelihood, person_scores
+from rarescan.scanner.models.transform import inverse_normal
+from rarescan.scanner.scores.genotypes import Projection
+
+TRAIT_UNITS, RANK_NORMAL, LOG_ODDS = "trait units", "rank-normal", "log odds"
+
+_MOST_STEPS = 20
+_CONVERGED = 0.05  # twice the log likelihood that the covariates could still gain
+
+
+@dataclass
+class Fit:
+    projection: Projection
+    likelihood: Likelihood
+    scale: str
+    unit: float  # of an effect, on that scale
+    learns_noise: bool
+
+    @classmethod
+    def of(
+        cls,
+        projection: Projection,
+        levels: Floats,
+        signs: Floats,
+        scale: str,
+        unit: float,
+        curve: Curve | None = None,
+    ) -> "Fit":
+        gradients = np.zeros((len(levels), projection.basis.shape[1]))
+        likelihood = Likelihood(levels, signs, gradients, curve or normal_curve())
+        fit = cls(projection, likelihood, scale, unit, learns_noise=curve is None)
+        # Twice, as least squares leaks outliers into everyone's residuals.
+        for _ in range(1 + (scale == TRAIT_UNITS)):
+            fit.refit_noise()
+            fit.refit_covariates()
+        return fit
+
+    @cached_property
+    def included(self) -> Indexes:
+        return np.flatnonzero(self.projection.variances)
+
+    @cached_property
+    def _inverse_variances(self) -> Floats:
+        variances = self.projection.variances
+        return np.divide(1, variances, out=np.zeros(len(variances)), where=variances > 0)
+
+    @property
+    def covariate_lag(self) -> float:
+        """Twice the log likelihood that refitting the covariates would gain."""
+        return (self.likelihood.gradients**2).sum(axis=1).max() / self.likelihood.curve.information
+
+    def copy(self) -> "Fit":
+        levels, signs, gradients, curve = self.likelihood
+        return replace(self, likelihood=Likelihood(levels.copy(), signs, gradients.copy(), curve))
+
+    def refit_noise(self) -> None:
+        """Follow it with `refit_covariates`, which brings the gradients up to date."""
+        if self.learns_noise:
+            residuals = self.likelihood.levels[:, self.included].ravel()
+            curve = noise_curve(residuals, len(self.included))
+            self.likelihood = self.likelihood._replace(curve=curve)
+
+    def refit_covariates(self) -> None:
+        """Fisher scoring. The projection's basis makes the information the identity."""
+        all_levels, signs, gradients, curve = self.likelihood
+        basis, inverse = self.projection.basis, self._inverse_variances
+        for levels, gradient in zip(all_levels, gradients, strict=True):
+            height, scores = person_scores(curve, levels, signs)
+            gradient[:], length = (scores * inverse) @ basis, 1 / curve.information
+            for _ in range(_MOST_STEPS):
+                if gradient @ gradient < _CONVERGED * curve.information:
+                    break
+                moved = levels + basis @ (length * gradient) * inverse * signs
+                reached, scores = person_scores(curve, moved, signs)
+                if reached > height:
+                    levels[:], gradient[:], height = moved, (scores * inverse) @ basis, reached
+                else:
+                    length /= 2
+
+    def screening_scores(self) -> Floats:
+        """By null model and person: values whose variances are the projection's."""
+        all_levels, signs, _, curve = self.likelihood
+        if self.scale == LOG_ODDS:
+            return np.array([person_scores(curve, levels, signs)[1] for levels in all_levels])
+        scores = np.zeros(all_levels.shape)
+        scores[:, self.included] = [inverse_normal(row) for row in all_levels[:, self.included]]
+        return scores

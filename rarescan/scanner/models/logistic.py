@@ -1,0 +1,233 @@
+"""The logistic model of a binary trait. W holds each person's risk times one less that risk."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, logit, rel_entr
+
+from rarescan.errors import InputError
+from rarescan.options.scan import AssociationOptions
+from rarescan.scanner.array_types import Floats
+from rarescan.scanner.models.design import REDUNDANT, Design
+from rarescan.scanner.models.likelihood.curves import logistic_curve
+from rarescan.scanner.models.likelihood.fit import LOG_ODDS, Fit
+from rarescan.scanner.models.missing_calls import Baseline
+from rarescan.scanner.models.null_model import NullModel
+from rarescan.scanner.models.small_counts.burden import correct_log_tails, firth_estimates
+from rarescan.scanner.models.small_counts.skat import small_count_log_tails
+from rarescan.scanner.models.small_counts.skat_o import sampled_best_mixture
+from rarescan.scanner.models.stand_ins import imputed_calls, with_stand_ins
+from rarescan.scanner.numerics.streams import stream_key
+from rarescan.scanner.scores.genotypes import Projection, no_rows
+from rarescan.scanner.scores.set_scores import SetScores
+from rarescan.scanner.sets import VariantSets
+
+_MAX_NEWTON_STEPS = 60
+_SMALLEST_RISK = 1e-12
+_CERTAIN = 1e-9  # a fitted risk this close to 0 or 1
+_DISCRETE_MARGIN = 0.5  # in z: with few carriers, a whole case more or less decides what is kept
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogisticModel(NullModel):
+    type = "binary"
+    shares_projection = False
+    is_discrete = True
+
+    risks: Floats  # fitted probabilities, with zeros for people left out
+
+    @classmethod
+    def fit(
+        cls,
+        trait: str,
+        values: Floats,
+        design: Design,
+        *,
+        offset: Floats | None = None,
+        tie_breaks: Floats | None = None,
+    ) -> Self:
+        """Maximum likelihood. `offset` is on the logit scale.
+
+        People whom a covariate predicts perfectly, as in a batch with no cases, are left out.
+        """
+        cases, risks = values[design.included], _fitted_risks(values, design, offset)
+        variances = risks * (1 - risks)
+        triangle = np.linalg.qr(np.sqrt(variances)[:, None] * design.basis, mode="r")
+        rotation = design.rotation @ np.linalg.inv(triangle)
+        informative = np.abs(cases - risks) >= _CERTAIN
+        variances = design.spread(variances * informative)
+        return cls(
+            trait=trait,
+            projection=Projection.of(design.cohort_basis, variances, rotation),
+            rotation=rotation,
+            residuals=design.spread((cases - risks) * informative),
+            degrees=design.degrees,
+            risks=design.spread(risks * informative),
+        )
+
+    def describe(self, values: Floats, design: Design) -> dict[str, Any]:
+        cases = int(values[design.included].sum())
+        separating = separating_covariates(design, self.risks[design.included])
+        return {
+            "cases": cases,
+            "controls": len(design.basis) - cases,
+            "separating_covariates": list(dict.fromkeys(separating)),
+        }
+
+    @classmethod
+    def methods(cls, options: Any) -> list[str]:
+        said = ["Binary traits were modelled by logistic regression."]
+        if not hasattr(options, "binary_tails"):
+            return said
+        if options.binary_tails == "normal":
+            return [*said, "Their tails were not adjusted for small counts."]
+        how = "exact, from a saddlepoint or sampled"
+        return [*said, f"Their tails were {how}, to allow for small counts."]
+
+    @classmethod
+    def unadjusted_by(cls, options: Any) -> str:
+        return "--binary-tails normal" * (getattr(options, "binary_tails", "") == "normal")
+
+    def to_arrays(self) -> dict[str, NDArray]:
+        scalars = np.array([self.degrees])
+        return {"residuals": self.residuals, "risks": self.risks, "scalars": scalars}
+
+    @classmethod
+    def from_arrays(
+        cls,
+        trait: str,
+        projection: Projection,
+        read: Callable[[str], NDArray],
+        *,
+        for_signals: bool,
+    ) -> Self:
+        return cls(
+            trait=trait,
+            projection=projection,
+            residuals=read("residuals"),
+            degrees=int(read("scalars")[0]),
+            risks=read("risks"),
+        )
+
+    def given_calls(self, scores: SetScores) -> tuple[SetScores, NullModel]:
+        """At a selective site, each carrier's risk is fitted again among the people called."""
+        if not len((uncalled := scores.covariance.shared(imputed_calls)).people):
+            return scores, self
+        baseline = Baseline(self.projection.included, self.residuals, self.risks)
+        if not len(selective := np.flatnonzero(baseline.selective(uncalled))):
+            return scores, self
+        shifts = baseline.log_odds_shifts(uncalled, selective)
+        scores, risks, residuals = with_stand_ins(
+            scores, self.risks, self.residuals, selective, shifts
+        )
+        projection = scores.covariance.genotypes.projection
+        return scores, replace(self, projection=projection, residuals=residuals, risks=risks)
+
+    def effects(
+        self, scores: SetScores, sets: VariantSets, burdens: Floats, variances: Floats
+    ) -> dict[str, Floats]:
+        """Firth's log odds ratio, which is finite even if every carrier is a case."""
+        effect, se = firth_estimates(scores.covariance, self.risks, sets, burdens, variances)
+        return {"effect": effect, "se": se, "odds_ratio": np.exp(np.minimum(effect, 700))}
+
+    def groups_among(self, people: NDArray[np.integer]) -> dict[str, NDArray[np.bool_]]:
+        return {"case": self.residuals[people] > 0, "control": self.residuals[people] < 0}
+
+    @property
+    def permutation_risks(self) -> Floats:
+        return self.risks
+
+    def has_normal_tails(self, options: AssociationOptions) -> bool:
+        return options.binary_tails == "normal"
+
+    def correct_burden_tails(
+        self,
+        scores: SetScores,
+        sets: VariantSets,
+        burdens: Floats,
+        variances: Floats,
+        log_p: Floats,
+        *,
+        upwards_only: bool,
+    ) -> None:
+        fitted = self.risks, self.residuals
+        correct_log_tails(scores.covariance, *fitted, sets, burdens, variances, upwards_only, log_p)
+
+    def skat_tails(self, scores: SetScores, statistics: Floats, normal_log_p: Floats) -> Floats:
+        key, fitted = (
+            stream_key(scores.options.seed, self.trait, "skat"),
+            (self.risks, self.residuals),
+        )
+        return small_count_log_tails(scores.covariance, *fitted, statistics, normal_log_p, key)
+
+    def skat_o_tails(
+        self, scores: SetScores, chosen: Sequence[int], rhos: Floats, log_guesses: Floats
+    ) -> list[tuple[float, int] | None]:
+        key = stream_key(scores.options.seed, self.trait, "skat-o")
+        row_of = no_rows(scores.covariance.genotypes)
+        return [
+            sampled_best_mixture(scores, self.risks, self.residuals, i, rhos, guess, key, row_of)
+            for i, guess in zip(chosen, log_guesses, strict=True)
+        ]
+
+    @classmethod
+    def signal_fits(cls, models: Sequence[Self]) -> list[Fit]:
+        projection, signs = models[0].projection, np.sign(models[0].residuals)
+        levels = [signs * logit(np.where(projection.included, each.risks, 0.5)) for each in models]
+        return [Fit.of(projection, np.array(levels), signs, LOG_ODDS, 1, logistic_curve())]
+
+    def signal_power(self, effects: Floats, information: float) -> tuple[Floats, float]:
+        """Twice the Kullback-Leibler divergence of a carrier's risk from the mean risk."""
+        share = float(self.risks[self.projection.included].mean())
+        risks = expit(logit(share) + effects)
+        divergence = rel_entr(risks, share) + rel_entr(1 - risks, 1 - share)
+        return 2 * divergence / share / (1 - share), _DISCRETE_MARGIN
+
+
+def _fitted_risks(values: Floats, design: Design, offset: Floats | None) -> Floats:
+    """The included people's risks, by Newton's method with step halving."""
+    cases = values[design.included]
+    if cases.min() == cases.max():
+        raise InputError(
+            f"its {len(cases)} people include no {'controls' if cases[0] else 'cases'}"
+        )
+    logits = np.full(len(cases), np.log(cases.mean() / (1 - cases.mean())))
+    if offset is not None:
+        logits += offset[design.included] - offset[design.included].mean()
+
+    def deviance(logits: Floats) -> float:
+        return float(np.logaddexp(0, np.where(cases > 0, -logits, logits)).sum())
+
+    current = deviance(logits)
+    for _ in range(_MAX_NEWTON_STEPS):
+        risks = np.clip(expit(logits), _SMALLEST_RISK, 1 - _SMALLEST_RISK)
+        information = (design.basis.T * (risks * (1 - risks))) @ design.basis
+        gradient = (cases - risks) @ design.basis
+        step = np.linalg.lstsq(information, gradient, rcond=1e-14)[0]
+        if step @ gradient < 1e-18:
+            break
+        change = design.basis @ step
+        while (proposed := deviance(logits + change)) > current + 1e-9:
+            change /= 2
+        logits, current = logits + change, proposed
+    if current < 1e-3:
+        names = separating_covariates(design, risks)
+        raise InputError(f"covariates separate its cases from its controls: {', '.join(names)}")
+    return risks
+
+
+def separating_covariates(design: Design, risks: Floats) -> list[str]:
+    """Covariates that predict some people's status perfectly, given their fitted risks."""
+    certain = np.minimum(risks, 1 - risks) < _CERTAIN
+    if not certain.any():
+        return []
+    if certain.mean() < 0.5:
+        # A covariate such as a batch says nothing about the other people.
+        lengths = np.abs(np.diag(np.linalg.qr(design.basis[~certain], mode="r")))
+        if silent := [n for n, x in zip(design.names, lengths, strict=False) if x < REDUNDANT]:
+            return silent
+    shares = ((risks - risks.mean()) @ design.basis) ** 2
+    return [name for name, x in zip(design.names, shares, strict=True) if x > 0.2 * shares.max()]

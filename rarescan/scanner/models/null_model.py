@@ -1,0 +1,171 @@
+"""What the rest of a scan may ask of a trait's model without any variant."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rarescan.options.scan import AssociationOptions
+from rarescan.scanner.array_types import Floats
+from rarescan.scanner.models.design import Design
+from rarescan.scanner.models.likelihood.fit import Fit
+from rarescan.scanner.scores.genotypes import AnalysedGenotypes, Projection, analyse, variant_sums
+from rarescan.scanner.scores.set_scores import SetCovariance, SetScores
+from rarescan.scanner.sets import VariantSets
+from rarescan.scanner.variants import CarrierLists
+
+NOTABLE_Z = 1.5  # nearer the mean than this, a normal tail is good enough for any model
+
+
+@dataclass(frozen=True, kw_only=True)
+class NullModel(ABC):
+    """A trait regressed on its covariates, fitted once and used for every set.
+
+    A new type of trait is a new subclass, listed in `MODELS`. Scores are taken to be normal
+    unless it overrides the methods for tails.
+    """
+
+    type: ClassVar[str]  # as in --trait-type and run.json
+    shares_projection: ClassVar[bool]  # with every other trait of its type and its people
+    is_discrete: ClassVar[bool] = False  # so that exact p-values of few carriers gather at 1
+
+    trait: str
+    projection: Projection
+    residuals: Floats  # over the whole cohort, with zeros for people left out
+    degrees: int  # of freedom: people less covariates
+    rotation: Floats | None = None  # from which `Projection.of` rebuilds it; None once saved
+
+    @classmethod
+    @abstractmethod
+    def fit(
+        cls,
+        trait: str,
+        values: Floats,
+        design: Design,
+        *,
+        offset: Floats | None = None,
+        tie_breaks: Floats | None = None,
+    ) -> Self:
+        """Raises `InputError` if the trait cannot be tested. Arrays are over the cohort.
+
+        `offset` is a prediction from the other chromosomes. `tie_breaks` holds a random number
+        for each person, and asks that a measurement be rank-transformed.
+        """
+
+    @abstractmethod
+    def describe(self, values: Floats, design: Design) -> dict[str, Any]:
+        """The fields of the trait's record that depend on its type."""
+
+    @classmethod
+    @abstractmethod
+    def methods(cls, options: Any) -> list[str]:
+        """Sentences for a paper that say how such traits were modelled under these settings."""
+
+    @classmethod
+    @abstractmethod
+    def unadjusted_by(cls, options: Any) -> str:
+        """The option among these settings that makes small p-values unreliable, or ''."""
+
+    @abstractmethod
+    def to_arrays(self) -> dict[str, NDArray]:
+        """All that `from_arrays` needs beside the projection."""
+
+    @classmethod
+    @abstractmethod
+    def from_arrays(
+        cls,
+        trait: str,
+        projection: Projection,
+        read: Callable[[str], NDArray],
+        *,
+        for_signals: bool,
+    ) -> Self:
+        """Arrays that only `signal_fits` uses are left unread, unless it is `for_signals`."""
+
+    @property
+    def included(self) -> NDArray[np.bool_]:
+        """Who is analysed, over the cohort."""
+        return self.projection.included
+
+    def analyse(self, carriers: CarrierLists) -> AnalysedGenotypes:
+        """The genotypes, in the form that serves every model with this projection."""
+        return analyse(carriers, self.projection)
+
+    def score(
+        self, covariances: Sequence[SetCovariance], options: AssociationOptions
+    ) -> list[SetScores]:
+        """The scores of sets that have the same genotypes, under several weightings."""
+        values = variant_sums(covariances[0].genotypes, self.residuals)
+        return [SetScores(covariance, values, options) for covariance in covariances]
+
+    @abstractmethod
+    def given_calls(self, scores: SetScores) -> tuple[SetScores, "NullModel"]:
+        """The scores and the model, conditional on who was called at each variant.
+
+        Imputing the mean centres a score on the called people's mean residual, but leaves it
+        everyone's variance and tails. That matters where calls fail by batch.
+        """
+
+    @abstractmethod
+    def effects(
+        self, scores: SetScores, sets: VariantSets, burdens: Floats, variances: Floats
+    ) -> dict[str, Floats]:
+        """The `effect` and `se` of each burden, and any other field that describes it."""
+
+    def single_variant_test(self, log_p: Floats, details: dict[str, Floats]) -> tuple[Floats, dict]:
+        """The test of one variant, from its burden test."""
+        return log_p, details
+
+    def groups_among(self, people: NDArray[np.integer]) -> dict[str, NDArray[np.bool_]]:
+        """Which of these people are in each group that the trait defines, such as the cases."""
+        return {}
+
+    @property
+    def permutation_risks(self) -> Floats:
+        """The chances by which statuses are drawn anew. Empty if residuals are simply permuted."""
+        return np.empty(0)
+
+    def has_normal_tails(self, options: AssociationOptions) -> bool:
+        """If not, tests call the three methods below, which need carriers."""
+        return True
+
+    def correct_burden_tails(
+        self,
+        scores: SetScores,
+        sets: VariantSets,
+        burdens: Floats,
+        variances: Floats,
+        log_p: Floats,
+        *,
+        upwards_only: bool,
+    ) -> None:
+        """Overwrite `log_p`, the normal tails of these burdens, where they are wrong."""
+        raise NotImplementedError
+
+    def skat_tails(self, scores: SetScores, statistics: Floats, normal_log_p: Floats) -> Floats:
+        """Each set's log p-value, given its SKAT statistic and that statistic's normal tail."""
+        raise NotImplementedError
+
+    def skat_o_tails(
+        self, scores: SetScores, chosen: Sequence[int], rhos: Floats, log_guesses: Floats
+    ) -> list[tuple[float, int] | None]:
+        """For the chosen sets: the log p-value and the best of `rhos`, or None if out of reach."""
+        raise NotImplementedError
+
+    @classmethod
+    @abstractmethod
+    def signal_fits(cls, models: Sequence[Self]) -> list[Fit]:
+        """The likelihood on each scale on which effects may add up, the trait's own first.
+
+        `models` are one trait's: one for each chromosome with --loco, or else one.
+        """
+
+    @abstractmethod
+    def signal_power(self, effects: Floats, information: float) -> tuple[Floats, float]:
+        """A candidate's expected z squared per unit of its variance, for each of these effects.
+
+        Also returns how far below a threshold on z a candidate may be and still pass it.
+        """

@@ -1,0 +1,249 @@
+"""Tails and odds ratios of a burden for a binary trait, at a cost that follows its carriers.
+
+Both come from a logistic model with the null fit as offset, an intercept and the burden. All the
+non-carriers enter as one binomial group with their total mean and variance. The other covariates
+enter to second order: conditioning on them narrows the score's distribution (`log_narrowing`).
+The tail is Skovgaard's (1987) double saddlepoint, so it is conditional on the number of cases.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from rarescan.scanner.array_types import Floats
+from rarescan.scanner.jit import kernel
+from rarescan.scanner.models.null_model import NOTABLE_Z
+from rarescan.scanner.models.small_counts.cases import (
+    MOST_ENUMERATED,
+    carrier_rows,
+    exact_log_tail,
+    log_narrowing,
+)
+from rarescan.scanner.numerics.lanes import (
+    DOUBLES,
+    exceeds,
+    exponential,
+    larger,
+    load,
+    smaller,
+    splat,
+    store,
+    total,
+)
+from rarescan.scanner.numerics.normal import log_normal_tail, log_sum
+from rarescan.scanner.scores.genotypes import AnalysedGenotypes, SetMatrix, gather, no_rows
+from rarescan.scanner.scores.set_scores import SetCovariance
+from rarescan.scanner.sets import VariantSets
+
+_LONGEST_STEP = 4.0  # on the logit scale
+_HIGHEST_SHIFT = 600.0  # whose exponential is still finite
+
+
+class _Groups(NamedTuple):
+    """Each carrier, then zeros to fill whole vectors, and last the non-carriers."""
+
+    burdens: Floats
+    risks: Floats
+    sizes: Floats
+
+
+class _Fit(NamedTuple):
+    gain: float  # in log likelihood over the null, penalised for Firth's method
+    intercept_step: float
+    slope_step: float
+    slope_information: float  # with the intercept profiled out
+    intercept_information: float
+
+
+def correct_log_tails(
+    covariance: SetCovariance,
+    risks: Floats,
+    residuals: Floats,
+    sets: VariantSets,
+    scores: Floats,
+    variances: Floats,
+    upwards_only: bool,
+    log_p: Floats,
+) -> None:
+    """Overwrite the normal tails in `log_p` wherever small counts matter."""
+    genotypes, totals = covariance.genotypes, _totals(covariance, risks)
+    _correct(genotypes, sets, scores, variances, risks, residuals, totals, upwards_only, log_p)
+
+
+def firth_estimates(
+    covariance: SetCovariance, risks: Floats, sets: VariantSets, scores: Floats, variances: Floats
+) -> tuple[Floats, Floats]:
+    """Each burden's log odds ratio and its standard error, by Firth's (1993) penalty."""
+    return _firth(covariance.genotypes, sets, scores, variances, risks, _totals(covariance, risks))
+
+
+def _totals(covariance: SetCovariance, risks: Floats) -> tuple[float, float]:
+    """The cohort's summed risks and variances."""
+    cohort, variances = covariance.cohort, covariance.genotypes.projection.variances
+    return float(risks[cohort].sum()), float(variances[cohort].sum())
+
+
+@kernel
+def _groups(column: SetMatrix, risks: Floats, risk_total: float, variance_total: float) -> _Groups:
+    n_carriers = len(column.people)
+    length = n_carriers + DOUBLES - n_carriers % DOUBLES
+    burdens, own_risks, sizes = np.zeros(length), np.zeros(length), np.zeros(length)
+    for row in range(n_carriers):
+        risk = risks[column.people[row]]
+        burdens[row], own_risks[row], sizes[row] = column.values[row], risk, 1.0
+        risk_total, variance_total = risk_total - risk, variance_total - risk * (1 - risk)
+    if 1e-6 < variance_total < risk_total:
+        own_risks[-1] = 1 - variance_total / risk_total
+        sizes[-1] = risk_total / own_risks[-1]
+    return _Groups(burdens, own_risks, sizes)
+
+
+@kernel
+def _evaluate(groups: _Groups, score: float, intercept: float, slope: float, firth: bool) -> _Fit:
+    """Eight groups at a time: with missing calls or dosages, nearly everyone has a burden."""
+    burdens, risks, sizes = groups
+    gains = excesses = expectations = splat(0.0)
+    u0 = u1 = u2 = s0 = s1 = s2 = s3 = splat(0.0)  # second and third cumulants, times x to a power
+    # The logarithms of the `whole`s are summed as one of their product.
+    product, lanes, logs = splat(1.0), np.empty(DOUBLES), 0.0
+    for k in range(0, len(burdens), DOUBLES):
+        x, null_risk, size = load(burdens, k), load(risks, k), load(sizes, k)
+        shift = intercept + slope * x
+        lifted = null_risk * exponential(larger(smaller(shift, _HIGHEST_SHIFT), -_HIGHEST_SHIFT))
+        whole = 1 - null_risk + lifted
+        inverse = 1 / whole
+        risk = lifted * inverse
+        gains += size * (null_risk * shift - larger(shift - _HIGHEST_SHIFT, 0.0))
+        excesses += size * (risk - null_risk)
+        expectations += size * (risk - null_risk) * x
+        v = size * risk * (1 - null_risk) * inverse
+        u0, u1, u2 = u0 + v, u1 + v * x, u2 + v * x * x
+        if firth:
+            t = v * (1 - 2 * risk)
+            s0, s1, s2, s3 = s0 + t, s1 + t * x, s2 + t * x * x, s3 + t * x * x * x
+        product *= whole
+        if k + DOUBLES == len(burdens) or total(product + exceeds(1e-30, product) * 1e31) > 1e30:
+            store(lanes, 0, product)
+            for lane in lanes:
+                logs += math.log(lane)
+            product = splat(1.0)
+    store(lanes, 0, whole)
+    logs += (sizes[-1] - 1) * math.log(lanes[-1])  # the non-carriers are many
+    gain = slope * score + total(gains) - logs
+    excess, expected = total(excesses), total(expectations)
+    v0, v1, v2 = total(u0), total(u1), total(u2)
+    t0, t1, t2, t3 = total(s0), total(s1), total(s2), total(s3)
+    determinant = v0 * v2 - v1 * v1
+    pull0, pull1 = -excess, score - expected
+    if firth:
+        gain += math.log(max(determinant, 1e-300)) / 2
+        pull0 += (t0 * v2 + v0 * t2 - 2 * v1 * t1) / (2 * determinant)
+        pull1 += (t1 * v2 + v0 * t3 - 2 * v1 * t2) / (2 * determinant)
+    step0, step1 = (v2 * pull0 - v1 * pull1) / determinant, (v0 * pull1 - v1 * pull0) / determinant
+    return _Fit(gain, step0, step1, determinant / v0, v0)
+
+
+@kernel
+def _maximise(groups: _Groups, score: float, firth: bool) -> tuple[float, _Fit, _Fit]:
+    """The best slope, and the fits at the null and there."""
+    intercept = slope = 0.0
+    null = fit = _evaluate(groups, score, intercept, slope, firth)
+    largest = groups.burdens.max()
+    for _ in range(60):
+        reach = abs(fit.intercept_step) + abs(fit.slope_step) * largest
+        if not 1e-5 < reach < np.inf:  # infinite at the edge of the support
+            break
+        share = min(1.0, max(_LONGEST_STEP, abs(slope) * largest) / reach)
+        while True:
+            next_intercept = intercept + share * fit.intercept_step
+            next_slope = slope + share * fit.slope_step
+            proposed = _evaluate(groups, score, next_intercept, next_slope, firth)
+            if proposed.gain > fit.gain and proposed.slope_information > 0:
+                break
+            share /= 2
+            if share * reach < 1e-5:
+                return slope, null, fit
+        intercept, slope, fit = next_intercept, next_slope, proposed
+    return slope, null, fit
+
+
+@kernel
+def _log_tail_beyond(groups: _Groups, score: float, variance: float) -> float:
+    """The one tail that lies beyond `score`; on whole-number burdens, its mid-p value."""
+    highest = lowest = second = third = 0.0
+    whole_numbers = True
+    for k in range(len(groups.burdens) - 1):
+        x, risk = groups.burdens[k], groups.risks[k]
+        highest, lowest = highest + x * (1 - risk), lowest - x * risk
+        second += risk * (1 - risk) * x**2
+        third += risk * (1 - risk) * (1 - 2 * risk) * x**3
+        whole_numbers &= abs(x - round(x)) < 0.02
+    if not lowest * (1 + 1e-9) <= score <= highest * (1 + 1e-9):
+        return -np.inf
+    slope, null, fit = _maximise(groups, score, False)
+    share_left = min(variance / null.slope_information, 1.0)
+    kappa = (1 - share_left) / variance
+    root = math.sqrt(2 * (fit.gain - min(log_narrowing(score, kappa, third / second), 0.0)))
+    steepness = abs(slope + kappa * score)
+    if whole_numbers:
+        steepness = 2 * math.tanh(steepness / 2)
+    information = fit.slope_information * fit.intercept_information / null.intercept_information
+    wald = steepness * math.sqrt(information * share_left)
+    # At the edge of the support the saddlepoint breaks down, and Chernoff's bound is exact.
+    return min(log_normal_tail(root + math.log(wald / root) / root), -(root**2) / 2)
+
+
+@kernel
+def _correct(
+    genotypes: AnalysedGenotypes,
+    sets: VariantSets,
+    scores: Floats,
+    variances: Floats,
+    risks: Floats,
+    residuals: Floats,
+    totals: tuple[float, float],
+    upwards_only: bool,
+    log_p: Floats,
+) -> None:
+    row_of = no_rows(genotypes)
+    for i in range(len(scores)):
+        if np.isnan(variances[i]):
+            continue
+        column = gather(genotypes, sets, sets.starts[i : i + 2], row_of)
+        members = sets.members[sets.starts[i] : sets.starts[i + 1]]
+        carriers = carrier_rows(genotypes, members, column, row_of)
+        if len(carriers) <= MOST_ENUMERATED:
+            log_p[i] = exact_log_tail(column, carriers, risks, residuals, upwards_only)
+        elif scores[i] ** 2 > NOTABLE_Z**2 * variances[i]:
+            groups = _groups(column, risks, *totals)
+            log_p[i] = _log_tail_beyond(groups, scores[i], variances[i])
+            if not upwards_only:
+                mirrored = _log_tail_beyond(groups, -scores[i], variances[i])
+                log_p[i] = min(log_sum(log_p[i], mirrored), 0.0)
+
+
+@kernel
+def _firth(
+    genotypes: AnalysedGenotypes,
+    sets: VariantSets,
+    scores: Floats,
+    variances: Floats,
+    risks: Floats,
+    totals: tuple[float, float],
+) -> tuple[Floats, Floats]:
+    effects, errors = np.full(len(scores), np.nan), np.full(len(scores), np.nan)
+    row_of = no_rows(genotypes)
+    for i in range(len(scores)):
+        if np.isnan(variances[i]):
+            continue
+        groups = _groups(gather(genotypes, sets, sets.starts[i : i + 2], row_of), risks, *totals)
+        slope, null, fit = _maximise(groups, scores[i], True)
+        kappa = max(1 / variances[i] - 1 / null.slope_information, 0.0)
+        effects[i] = slope + kappa * scores[i]
+        errors[i] = math.sqrt(1 / fit.slope_information + kappa)
+        # Firth adds half a case. Where far less is expected, that would call a control's allele
+        # harmful, so the one-step estimate stands in.
+        if effects[i] * scores[i] < 0:
+            effects[i], errors[i] = scores[i] / variances[i], variances[i] ** -0.5
+    return effects, errors

@@ -1,0 +1,138 @@
+"""SKAT's tail for a binary trait: exact for few carriers, and sampled where it may be small."""
+
+import math
+
+import numpy as np
+from scipy.special import gammaincc, log_expit, logit
+
+from rarescan.scanner.array_types import Floats, Indexes
+from rarescan.scanner.jit import kernel
+from rarescan.scanner.models.small_counts.cases import (
+    MOST_ENUMERATED,
+    TIE,
+    carrier_rows,
+    column_scores,
+    exact_log_tail,
+)
+from rarescan.scanner.models.small_counts.sampler import Sampler, draw, prepare_sampler, tilt
+from rarescan.scanner.numerics.normal import log_sum
+from rarescan.scanner.numerics.quadratic_form import power_sums
+from rarescan.scanner.numerics.streams import subkey
+from rarescan.scanner.scores.genotypes import AnalysedGenotypes, gather, no_rows
+from rarescan.scanner.scores.set_scores import SetCovariance
+from rarescan.scanner.scores.spectra import Spectra, form_of
+from rarescan.scanner.sets import VariantSets
+
+_SAMPLE_BELOW = 0.01
+_ROUND, _MOST_DRAWS = 250, 20_000
+_LOG_TINY, _DRAWS_WHEN_TINY = math.log(1e-12), 4000  # where only the exponent matters
+# The relative standard error to reach, for p above and below 1e-4.
+_ROUGH_ERROR, _FINE_ERROR, _LOG_SMALL = 0.1, 0.03, math.log(1e-4)
+
+
+def small_count_log_tails(
+    covariance: SetCovariance,
+    risks: Floats,
+    residuals: Floats,
+    statistics: Floats,
+    normal_log_p: Floats,
+    key: int,
+) -> Floats:
+    """Each set's log p-value. `key` names the trait's random stream."""
+    genotypes, sets = covariance.genotypes, covariance.weighted
+    mean, normal_variance, variance, n_carriers = _moments(genotypes, sets, covariance.spectra)
+
+    def gamma_logit(variance: Floats) -> Floats:
+        tail = gammaincc(mean**2 / variance, statistics * mean / variance)
+        return logit(np.clip(tail, 1e-300, 1 - 1e-15))
+
+    # Large p-values: move the normal tail as far as the true variance moves a gamma tail.
+    normal_logit = logit(np.clip(np.exp(normal_log_p), 1e-300, 1 - 1e-15))
+    log_p = log_expit(normal_logit + gamma_logit(variance) - gamma_logit(normal_variance))
+    may_be_small = (normal_log_p < np.log(_SAMPLE_BELOW)) | (log_p < np.log(2 * _SAMPLE_BELOW))
+    chosen = np.flatnonzero(may_be_small | (n_carriers <= MOST_ENUMERATED))
+    _refine(genotypes, sets, chosen, risks, residuals, key, covariance.keys, log_p)
+    return log_p
+
+
+@kernel
+def _moments(genotypes: AnalysedGenotypes, sets: VariantSets, spectra: Spectra) -> Floats:
+    """Rows: the statistic's mean, its variance if scores were normal, its variance, carriers."""
+    moments, row_of = np.full((4, len(sets.starts) - 1), np.nan), no_rows(genotypes)
+    for i in np.flatnonzero(spectra.testable):
+        first, stop = sets.starts[i], sets.starts[i + 1]
+        matrix = gather(genotypes, sets, np.arange(first, stop + 1), row_of)
+        own_weights = np.zeros(len(matrix.people))
+        for entry, row in enumerate(matrix.rows):
+            own_weights[row] += matrix.values[entry] ** 2
+        excess = 0.0
+        for row, person in enumerate(matrix.people):
+            v = genotypes.projection.variances[person]
+            excess += v * (1 - 6 * v) * own_weights[row] ** 2  # the fourth cumulant's share
+        mean, squares, _ = power_sums(form_of(spectra, i))
+        moments[0, i], moments[1, i] = mean, 2 * squares
+        moments[2, i] = max(2 * squares + excess, 0.05 * squares)
+        moments[3, i] = len(carrier_rows(genotypes, sets.members[first:stop], matrix, row_of))
+    return moments
+
+
+@kernel
+def _refine(
+    genotypes: AnalysedGenotypes,
+    sets: VariantSets,
+    chosen: Indexes,
+    risks: Floats,
+    residuals: Floats,
+    key: int,
+    set_keys: Indexes,
+    log_p: Floats,
+) -> None:
+    row_of = no_rows(genotypes)
+    for i in chosen:
+        first, stop = sets.starts[i], sets.starts[i + 1]
+        matrix = gather(genotypes, sets, np.arange(first, stop + 1), row_of)
+        carriers = carrier_rows(genotypes, sets.members[first:stop], matrix, row_of)
+        if len(carriers) <= MOST_ENUMERATED:
+            log_p[i] = exact_log_tail(matrix, carriers, risks, residuals, False)
+        else:
+            sampler = prepare_sampler(
+                matrix, carriers, genotypes.projection, risks, residuals, False
+            )
+            observed = float(np.sum(column_scores(matrix, residuals) ** 2))
+            log_p[i] = _sampled_log_tail(sampler, observed, subkey(key, set_keys[i]))
+
+
+@kernel
+def _sampled_log_tail(sampler: Sampler, observed: float, key: int) -> float:
+    """Importance sampling, tilted until the observed statistic is typical. Ties count."""
+    # Uncapped, a heavy-tailed term would take all the draws far past the observed value.
+    terms, cumulative = np.minimum(sampler.squares, observed), np.empty(len(sampler.squares))
+    target = min(terms[sampler.observed].sum(), observed) * 0.98
+    low, high = 1e-2 / observed, 1e5 / observed
+    for _ in range(12):
+        strength = math.sqrt(low * high)
+        mean, log_normaliser = tilt(sampler, strength * terms, cumulative)
+        low, high = (strength, high) if mean < strength * target else (low, strength)
+
+    log_weights = log_squares = -np.inf
+    places, scores = sampler.observed.copy(), sampler.without_cases.copy()
+    for draws in range(1, _MOST_DRAWS + 1):
+        draw(sampler, cumulative, subkey(key, draws), places, scores)
+        squares = 0.0
+        for score in scores:
+            squares += score * score
+        if squares >= observed * (1 - TIE):
+            log_weight = log_normaliser
+            for place in places:
+                log_weight -= strength * terms[place]
+            log_weights = log_sum(log_weights, log_weight)
+            log_squares = log_sum(log_squares, 2 * log_weight)
+        if draws % _ROUND == 0 and log_weights > -np.inf:
+            wanted = _FINE_ERROR if log_weights - math.log(draws) < _LOG_SMALL else _ROUGH_ERROR
+            if math.exp(log_squares - 2 * log_weights) - 1 / draws < wanted**2:
+                break
+            if draws >= _DRAWS_WHEN_TINY and log_weights - math.log(draws) < _LOG_TINY:
+                break
+    if log_weights == -np.inf:  # no draw got as far: the observed counts are about the only way
+        return sampler.log_chances[sampler.observed].sum()
+    return min(log_weights - math.log(draws), 0.0)

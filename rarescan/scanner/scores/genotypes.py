@@ -1,0 +1,228 @@
+"""Carrier lists made ready for one analysis, and the sums over them that all tests use."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rarescan.scanner.array_types import Floats, Indexes
+from rarescan.scanner.jit import inner_kernel, kernel
+from rarescan.scanner.numerics.lanes import DOUBLES, load, splat, store
+from rarescan.scanner.numerics.tridiagonal import padded
+from rarescan.scanner.sets import VariantSets
+from rarescan.scanner.variants import CarrierLists
+
+# A variance below this share of its value before adjustment is rounding error.
+NO_VARIANCE = 1e-9
+
+
+class Projection(NamedTuple):
+    """What the null variance of a score takes: Var(g'r) = g'Wg - |U'g|^2.
+
+    W is diagonal, and U = W X (X'WX)^(-1/2) for the covariates X. Both terms are sums over
+    carriers. Arrays cover the whole cohort, with zeros for people left out of the analysis.
+    """
+
+    variances: Floats  # the diagonal of W
+    basis: Floats  # U: people by covariates, padded with zeros to whole SIMD vectors
+
+    @classmethod
+    def of(cls, covariates: Floats, variances: Floats, rotation: Floats) -> "Projection":
+        """With U = W `covariates` `rotation`, which is how it is saved."""
+        rotation = np.pad(rotation, ((0, 0), (0, -rotation.shape[1] % DOUBLES)))
+        basis = np.empty((len(variances), rotation.shape[1]))
+        _rotate(covariates, variances, np.ascontiguousarray(rotation), basis)
+        return cls(variances, basis)
+
+    @property
+    def included(self) -> NDArray[np.bool_]:
+        return self.variances > 0
+
+
+@kernel
+def _rotate(covariates: Floats, variances: Floats, rotation: Floats, basis: Floats) -> None:
+    """Not through BLAS, whose rounding depends on its number of threads."""
+    width = rotation.shape[1]
+    for person in range(len(variances)):
+        for offset in range(0, width, DOUBLES):
+            sums = splat(0.0)
+            for k in range(len(rotation)):
+                sums += load(rotation, k * width + offset) * covariates[person, k]
+            store(basis, person * width + offset, sums * variances[person])
+
+
+class AnalysedGenotypes(NamedTuple):
+    """The carrier lists of the people in one analysis, with missing calls imputed."""
+
+    starts: Indexes
+    people: NDArray[np.int32]
+    values: Floats
+    mac: Floats  # per variant, among these people; a hemizygote counts once
+    loadings: Floats  # U'g per variant
+    projection: Projection
+
+
+class SetMatrix(NamedTuple):
+    """One set's weighted genotypes by column, over only the people who have any."""
+
+    people: Indexes  # the cohort position of each row
+    starts: Indexes  # of each column's entries
+    rows: Indexes
+    values: Floats
+    loadings: Floats  # covariates by padded columns
+
+
+@inner_kernel
+def sum_of_rows(
+    people: NDArray[np.int32],
+    values: Floats,
+    first: int,
+    stop: int,
+    table: Floats,
+    width: int,
+    offset: int,
+) -> Any:
+    """Over some entries, the sum of the value times one vector of the person's row of `table`."""
+    even, odd = splat(0.0), splat(0.0)  # so that no addition waits for the one before
+    paired = first + ((stop - first) & -16)  # short lists are quicker with one loop
+    for entry in range(first, paired, 2):
+        one, other = np.uint64(entry), np.uint64(entry + 1)
+        even += load(table, people[one] * width + offset) * values[one]
+        odd += load(table, people[other] * width + offset) * values[other]
+    for entry in range(paired, stop):
+        one = np.uint64(entry)
+        even += load(table, people[one] * width + offset) * values[one]
+    return even + odd
+
+
+def analyse(carriers: CarrierLists, projection: Projection) -> AnalysedGenotypes:
+    """Drop people who are left out, and give missing calls the mean of the others."""
+    n_variants, n_entries = len(carriers.starts) - 1, len(carriers.samples)
+    # NumPy asks for huge pages, which are ten times quicker to fill than a kernel's own arrays.
+    room = AnalysedGenotypes(
+        np.zeros(n_variants + 1, np.int64),
+        np.empty(n_entries, np.int32),
+        np.empty(n_entries),
+        np.empty(n_variants),
+        np.empty((n_variants, projection.basis.shape[1])),
+        projection,
+    )
+    end = _fill(room, carriers)
+    return room._replace(people=room.people[:end], values=room.values[:end])
+
+
+@kernel
+def _fill(room: AnalysedGenotypes, carriers: CarrierLists) -> int:
+    starts, people, values, mac, loadings, (variances, basis) = room
+    listed, samples, all_copies, hemizygous = carriers
+    n_people, width, end = np.count_nonzero(variances), basis.shape[1], 0
+    for variant in range(len(mac)):
+        first, missing, copies = end, 0, 0.0
+        # Without branches, as who is left out or has no call cannot be predicted.
+        for entry in range(np.uint64(listed[variant]), np.uint64(listed[variant + 1])):
+            person, value = samples[entry], np.float64(all_copies[entry])
+            included, uncalled = variances[np.uint32(person)] > 0, np.isnan(value)
+            people[np.uint64(end)], values[np.uint64(end)] = person, value
+            copies += (0.0 if uncalled else value) * included
+            missing += included & uncalled
+            end += included
+        if copies == 0:
+            end = first
+        if missing:
+            mean = copies / (n_people - missing)
+            for entry in range(np.uint64(first), np.uint64(end)):
+                values[entry] = mean if np.isnan(values[entry]) else values[entry]
+        for offset in range(0, width, DOUBLES):
+            sums = sum_of_rows(people, values, first, end, basis, width, offset)
+            store(loadings, variant * width + offset, sums)
+        if len(hemizygous):
+            for entry in range(listed[variant], listed[variant + 1]):
+                if hemizygous[entry] and variances[samples[entry]] > 0:
+                    copies -= all_copies[entry] / 2
+        starts[variant + 1], mac[variant] = end, copies
+    return end
+
+
+@kernel
+def variant_sums(genotypes: AnalysedGenotypes, per_person: Floats) -> Floats:
+    """g'x for every variant: the scores, when x holds the residuals."""
+    starts, people, values = genotypes[:3]
+    sums = np.empty(len(genotypes.mac))
+    for variant in range(len(sums)):
+        value = 0.0
+        for entry in range(np.uint64(starts[variant]), np.uint64(starts[variant + 1])):
+            value += values[entry] * per_person[np.uint32(people[entry])]
+        sums[variant] = value
+    return sums
+
+
+@kernel
+def weighted_sums(sets: VariantSets, per_variant: Floats) -> Floats:
+    sums = np.empty(len(sets.starts) - 1)
+    for i in range(len(sums)):
+        value = 0.0
+        for k in range(sets.starts[i], sets.starts[i + 1]):
+            value += sets.weights[k] * per_variant[sets.members[k]]
+        sums[i] = value
+    return sums
+
+
+@kernel
+def no_rows(genotypes: AnalysedGenotypes) -> NDArray[np.int32]:
+    """Scratch space for `gather`, made once for many sets."""
+    return np.full(len(genotypes.projection.variances), -1, np.int32)
+
+
+@kernel
+def gather(
+    genotypes: AnalysedGenotypes, sets: VariantSets, bounds: Indexes, row_of: NDArray[np.int32]
+) -> SetMatrix:
+    """The matrix whose column c is the weighted sum of members `bounds[c]:bounds[c + 1]`."""
+    capacity = 0
+    for k in range(bounds[0], bounds[-1]):
+        capacity += genotypes.starts[sets.members[k] + 1] - genotypes.starts[sets.members[k]]
+    n_columns, width = len(bounds) - 1, genotypes.loadings.shape[1]
+    starts, loadings = np.zeros(n_columns + 1, np.int64), np.zeros((width, padded(n_columns)))
+    capacity = min(capacity, n_columns * len(row_of))
+    rows, values = np.empty(capacity, np.int64), np.zeros(capacity)
+    people = np.empty(min(capacity, len(row_of)), np.int64)
+    latest = np.full(len(people), -1)  # each row's last entry
+    listed, carriers, copies = genotypes[:3]
+    n_rows = end = 0
+    for column in range(n_columns):
+        first = end
+        for k in range(bounds[column], bounds[column + 1]):
+            variant, weight = sets.members[k], sets.weights[k]
+            for covariate in range(width):
+                loadings[covariate, column] += weight * genotypes.loadings[variant, covariate]
+            # Without branches: a shift by 63 gives all ones for a negative number.
+            for entry in range(np.uint64(listed[variant]), np.uint64(listed[variant + 1])):
+                person = np.uint32(carriers[entry])
+                new_row = np.int64(row_of[person]) >> 63
+                row = np.uint64(row_of[person] + (new_row & (n_rows + 1)))
+                new_entry = (latest[row] - first) >> 63
+                place = np.uint64(latest[row] + (new_entry & (end - latest[row])))
+                row_of[person], people[row], latest[row], rows[place] = row, person, place, row
+                values[place] += weight * copies[entry]
+                n_rows, end = n_rows - int(new_row), end - int(new_entry)
+        starts[column + 1] = end
+    for number in range(n_rows):
+        row_of[people[number]] = -1
+    return SetMatrix(people[:n_rows], starts, rows[:end], values[:end], loadings)
+
+
+@kernel
+def by_row(matrix: SetMatrix) -> tuple[Indexes, Indexes, Floats]:
+    """The same entries by row: their starts, columns (ascending) and values."""
+    starts = np.zeros(len(matrix.people) + 2, np.int64)
+    for row in matrix.rows:
+        starts[row + 2] += 1
+    for row in range(2, len(starts)):
+        starts[row] += starts[row - 1]
+    columns, values = np.empty(len(matrix.rows), np.int64), np.empty(len(matrix.rows))
+    for column in range(len(matrix.starts) - 1):
+        for entry in range(matrix.starts[column], matrix.starts[column + 1]):
+            place = starts[matrix.rows[entry] + 1]
+            columns[place], values[place] = column, matrix.values[entry]
+            starts[matrix.rows[entry] + 1] = place + 1
+    return starts[:-1], columns, values

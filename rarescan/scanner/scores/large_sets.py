@@ -1,0 +1,93 @@
+"""The quadratic form of a large set, in time and memory that follow its carriers.
+
+Lanczos steps capture the large eigenvalues, which decide the tail (as in Lumley et al. 2018). A
+few scaled chi-squares stand for the rest. They are the Gauss quadrature of its spectrum, as seen
+by fixed random probes, rescaled so that the form's mean and variance are exact.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+
+from rarescan.scanner.array_types import Floats
+from rarescan.scanner.numerics.quadratic_form import QuadraticForm
+from rarescan.scanner.scores.genotypes import NO_VARIANCE, AnalysedGenotypes
+from rarescan.scanner.sets import VariantSets
+
+_PROBES = 16
+_PRODUCTS_AT_ONCE = 5_000_000
+
+
+def lanczos_form(
+    genotypes: AnalysedGenotypes, one: VariantSets, steps: int, rest_terms: int
+) -> QuadraticForm | None:
+    """Reduce K = AA' - BB' from the all-ones vector. None if the covariates leave no variation."""
+    variances = genotypes.projection.variances
+    shape = len(genotypes.mac), len(variances)
+    a = sparse.csr_array((genotypes.values, genotypes.people, genotypes.starts), shape)[one.members]
+    a.data *= np.repeat(one.weights, np.diff(a.indptr))
+    a.data *= np.sqrt(variances)[a.indices]
+    carriers, columns = np.unique(a.indices, return_inverse=True)
+    a = sparse.csr_array((a.data, columns, a.indptr), (a.shape[0], len(carriers)))
+    b = genotypes.loadings[one.members] * one.weights[:, None]
+    transposed = a.T.tocsr()
+
+    trace = a.data @ a.data - np.sum(b**2)
+    if trace <= NO_VARIANCE * (a.data @ a.data):
+        return None
+    squares = _gram_squares(a, transposed) - 2 * np.sum((transposed @ b) ** 2)
+    squares += np.sum((b.T @ b) ** 2)
+
+    def times_k(x: Floats) -> Floats:
+        return a @ (transposed @ x) - b @ (b.T @ x)
+
+    diagonal, couplings, basis = _lanczos(times_k, np.ones(len(b)), steps, 1e-16 * squares)
+    rest_mean = trace - diagonal.sum()
+    rest_squares = squares - diagonal @ diagonal - 2 * couplings.sum()
+    if rest_mean <= NO_VARIANCE * trace or rest_squares <= 1e-14 * squares:
+        return QuadraticForm(diagonal, couplings, np.zeros(rest_terms), np.zeros(rest_terms))
+
+    def outside(x: Floats) -> Floats:
+        return x - basis.T @ (basis @ x)
+
+    probes = outside(np.random.default_rng(0).choice([-1.0, 1.0], (len(b), _PROBES)))
+    means, spreads, _ = _lanczos(
+        lambda x: outside(times_k(x.reshape(probes.shape))).ravel(), probes.ravel(), rest_terms, 0.0
+    )
+    nodes, vectors = np.linalg.eigh(np.diag(means) + np.diag(np.sqrt(spreads[1:]), -1))
+    nodes, shares = np.maximum(nodes, 0), vectors[0] ** 2
+    nodes *= rest_squares / rest_mean * (shares @ nodes) / (shares @ nodes**2)
+    degrees = shares * rest_mean / (shares @ nodes)
+    return QuadraticForm(diagonal, couplings, nodes * (degrees > 1e-6), degrees)
+
+
+def _lanczos(
+    multiply: Callable[[Floats], Floats], vector: Floats, steps: int, negligible: float
+) -> tuple[Floats, Floats, Floats]:
+    """The diagonal, the squared couplings and the basis, kept orthogonal in full."""
+    basis, diagonal, couplings = np.zeros((steps, len(vector))), np.zeros(steps), np.zeros(steps)
+    for step in range(steps):
+        earlier = basis[:step]
+        vector = vector - (earlier @ vector) @ earlier
+        if step > 0:
+            couplings[step] = vector @ vector
+            if couplings[step] <= negligible:  # an invariant subspace: start another
+                couplings[step], vector = 0.0, np.random.default_rng(step).normal(size=len(vector))
+                vector -= (earlier @ vector) @ earlier
+        basis[step] = current = vector / np.linalg.norm(vector)
+        vector = multiply(current)
+        diagonal[step] = vector @ current
+        vector -= diagonal[step] * current + np.sqrt(couplings[step]) * basis[step - 1]
+    return diagonal, couplings, basis
+
+
+def _gram_squares(a: sparse.csr_array, transposed: sparse.csr_array) -> float:
+    """The sum of the squared entries of AA', which A'A shares, in slices of the cheaper one."""
+    lengths, transposed_lengths = (np.diff(x.indptr).astype(np.int64) for x in (a, transposed))
+    if lengths @ lengths < transposed_lengths @ transposed_lengths:
+        a, transposed, transposed_lengths = transposed, a, lengths
+    products = int(transposed_lengths @ transposed_lengths)
+    rows = max(1, a.shape[0] * _PRODUCTS_AT_ONCE // products)
+    slices = ((a[first : first + rows] @ transposed).data for first in range(0, a.shape[0], rows))
+    return sum(entries @ entries for entries in slices)

@@ -1,0 +1,122 @@
+"""What a test is given: variants' scores and their covariance, by set.
+
+A variant's score is g'r, for its genotypes g and the null model's residuals r. Tests ask these two
+classes for all that they need, so work that several tests or traits share is done once.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy.special import betaln
+
+from rarescan.options.scan import AssociationOptions
+from rarescan.scanner.array_types import Floats, Indexes
+from rarescan.scanner.ragged import starts_of
+from rarescan.scanner.scores.covariance import burden_variances, correlate_nested, empty_panel
+from rarescan.scanner.scores.genotypes import AnalysedGenotypes, weighted_sums
+from rarescan.scanner.scores.spectra import Spectra, set_spectra
+from rarescan.scanner.sets import DEFAULT_BETA, VariantSets
+
+Value = TypeVar("Value")
+
+
+class _Sharing:
+    @cached_property
+    def _done(self) -> dict[Any, Any]:
+        return {}
+
+    def shared(self, work: Callable[..., Value], *arguments: Any) -> Value:
+        """`work(self, *arguments)`, computed on first use. The arguments must never differ."""
+        if work not in self._done:
+            self._done[work] = work(self, *arguments)
+        return self._done[work]
+
+
+@dataclass(frozen=True)
+class SetCovariance(_Sharing):
+    """The part of `SetScores` that is the same for all traits with one `Projection`.
+
+    The unweighted covariance, G'WG - G'UU'G, is held in that factored form as `genotypes`. Only
+    tests that need carriers, and the tails of a null model, look inside it.
+    """
+
+    genotypes: AnalysedGenotypes
+    maf: Floats  # per variant, in the cohort
+    sets: VariantSets  # with annotation weights, each set's largest being 1
+    keys: Indexes  # per set, for its random stream
+    beta: tuple[float, float] = DEFAULT_BETA  # the parameters of the MAF weights
+    stand_ins: int = 0  # rows after the cohort's people: see models/stand_ins.py
+
+    @classmethod
+    def of(
+        cls,
+        genotypes: AnalysedGenotypes,
+        maf: Floats,
+        sets: VariantSets,
+        keys: Indexes,
+        beta: tuple[float, float] = DEFAULT_BETA,
+    ) -> "SetCovariance":
+        """Tests rely on every member having a carrier and a positive weight: drop the others."""
+        used = (genotypes.mac[sets.members] > 0) & (sets.weights > 0)
+        return cls(genotypes, maf, sets.where(used).normalised(), keys, beta)
+
+    @property
+    def mac(self) -> Floats:
+        """Each variant's minor allele count among the people analysed."""
+        return self.genotypes.mac
+
+    @property
+    def cohort(self) -> slice:
+        """The real people, in arrays by person."""
+        return slice(len(self.genotypes.projection.variances) - self.stand_ins)
+
+    def take(self, sets: Indexes) -> "SetCovariance":
+        return replace(self, sets=self.sets.take(sets), keys=self.keys[sets])
+
+    def beta_density(self, maf: Floats) -> Floats:
+        a, b = self.beta
+        return np.exp((a - 1) * np.log(maf) + (b - 1) * np.log1p(-maf) - betaln(a, b))
+
+    @cached_property
+    def weighted(self) -> VariantSets:
+        """The sets with their annotation weights times the Beta density of the MAF."""
+        density = self.beta_density(self.maf)
+        return self.sets._replace(weights=self.sets.weights * density[self.sets.members])
+
+    @cached_property
+    def spectra(self) -> Spectra:
+        """The covariance of each `weighted` set's scores, as a tridiagonal quadratic form."""
+        return set_spectra(self.genotypes, self.weighted)
+
+    def burden_variances(self, sets: VariantSets) -> Floats:
+        """The variance of each set's weighted sum of scores. NaN if the covariates leave none."""
+        return burden_variances(self.genotypes, sets)
+
+    def nested_burdens(self, steps: VariantSets, starts: Indexes) -> tuple[Floats, Floats]:
+        """The running sums of the burdens `steps[starts[i]:starts[i + 1]]`, for each set i.
+
+        Returns each running sum's variance, or NaN, and each set's correlation matrix over the
+        sums that vary. The matrices are flat, and each has room for all of its set's steps.
+        """
+        places = starts_of(np.diff(starts) ** 2)
+        variances, correlations = np.full(steps.n_sets, np.nan), np.empty(places[-1])
+        panel = empty_panel(self.genotypes)
+        correlate_nested(self.genotypes, steps, starts, places, panel, variances, correlations)
+        return variances, correlations
+
+
+@dataclass(frozen=True)
+class SetScores(_Sharing):
+    """One trait's scores for some sets under one weighting."""
+
+    covariance: SetCovariance
+    values: Floats  # per variant
+    options: AssociationOptions
+    spreads: Floats | None = None  # per variant, by which `NullModel.given_calls` divided its score
+
+    def burdens(self, sets: VariantSets) -> Floats:
+        """Each set's weighted sum of scores."""
+        return weighted_sums(sets, self.values)
