@@ -166,14 +166,17 @@ def _split(
     Otherwise every value belongs to every record.
     """
     lists = pc.split_pattern(table.text(column), ";")
-    value_starts = np.asarray(lists.offsets, np.int64)
-    n_values, n_genes = np.diff(value_starts), np.diff(keyed.starts)
-    in_turn = n_values == n_genes
-    starts, turn = expand_ranges(0 * n_values, n_values * np.where(in_turn, 1, n_genes))
-    row = owners_of(starts)
-    gene, value = np.divmod(turn, n_values[row])
-    keys = keyed.starts[row] + np.where(in_turn[row], turn, gene)
-    text = lists.flatten().take(value_starts[row] + value)
+    text, keys = lists.flatten(), np.arange(len(table))
+    row = keys
+    if len(text) > len(table) or len(keyed.keys) > len(table):
+        value_starts = np.asarray(lists.offsets, np.int64)
+        n_values, n_records = np.diff(value_starts), np.diff(keyed.starts)
+        in_turn = n_values == n_records
+        starts, turn = expand_ranges(0 * n_values, n_values * np.where(in_turn, 1, n_records))
+        row = owners_of(starts)
+        record, value = np.divmod(turn, n_values[row])
+        keys = keyed.starts[row] + np.where(in_turn[row], turn, record)
+        text = text.take(value_starts[row] + value)
     for joiner in joiners:
         if pc.match_substring(text, joiner).true_count:
             text, parents = unnest(text, joiner)

@@ -52,6 +52,13 @@ class VepTextSource(TabularSource):
         }
 
     def _sites(self, table: Table, sites: Sites) -> pa.Table:
+        """An allele's transcripts follow each other, so only the first is placed."""
+        is_first = np.arange(len(table)) == 0
+        for text in map(table.text, self.places.values()):
+            is_first[1:] |= np.asarray(pc.not_equal(text[1:], text[:-1]))
+        return self._place(table.take(np.flatnonzero(is_first)), sites).take(is_first.cumsum() - 1)
+
+    def _place(self, table: Table, sites: Sites) -> pa.Table:
         location = pc.extract_regex(table.text("Location"), _LOCATION)
         table.refuse(
             location.is_null(), "Location", "is not of the form chr:start or chr:start-end"

@@ -44,6 +44,7 @@ def _by_transcript(table: Annotations, needs: Sequence[Need]) -> tuple[NDArray, 
         if columns & file.columns.keys()
         for has_gene in (True, False)
     ]
+    layers = [layer for layer in layers if len(layer[1])]
     spreads = [table.layout.spread(file.keys[records]) for file, records in layers]
     rows = np.arange(table.size - 1)
     if all(np.bincount(its_rows).max(initial=0) <= 1 for _, its_rows in spreads):
@@ -60,8 +61,8 @@ def _by_transcript(table: Annotations, needs: Sequence[Need]) -> tuple[NDArray, 
     numbers, labels = {}, {}
     for column, numeric in columns:
         parts = [Entries(rows[:0], rows[:0])]
-        for (file, records), record in zip(layers, chosen, strict=True):
-            if len(records) and (entries := file.columns.get((column, numeric))):
+        for (file, _), record in zip(layers, chosen, strict=True):
+            if entries := file.columns.get((column, numeric)):
                 which, its_rows = table.layout.spread(file.keys[entries.keys], column)
                 width = len(file.keys) + 1
                 at, found = _pairs(rows * width + record, its_rows * width + entries.keys[which])
@@ -84,7 +85,7 @@ def _pair_transcripts(
     """
     keys, others = rows << 32 | ids, other_rows << 32 | other_ids
     by_id = np.zeros(rows.max() + 1, bool)
-    by_id[rows[ids > 0][np.isin(keys[ids > 0], others)]] = True
+    by_id[other_rows[_pairs(keys[ids > 0], others)[1]]] = True
     left, right = _pairs(keys - ids * ~by_id[rows], others - other_ids * ~by_id[other_rows])
     only_left = np.flatnonzero(np.bincount(left, minlength=len(rows)) == 0)
     only_right = np.flatnonzero(np.bincount(right, minlength=len(others)) == 0)

@@ -5,6 +5,7 @@ import pytest
 
 from rarescan import InputError
 from rarescan.io.annotations import join
+from tests.io.annotations.test_annotation_sources import csq_header, vcf
 
 VEP = """id gene Feature consequence impact CANONICAL MANE_SELECT PolyPhen SIFT
 rs3 A T1 synonymous_variant LOW YES . . .
@@ -96,3 +97,11 @@ def test_a_file_without_genes_leaves_the_neighbour_alone(cohort):
     for gene, score in ("A", 0.9), ("B", None), (None, 0.9):
         assert cohort.numbers(genes, ALPHA, column="am_pathogenicity", gene=gene)[5] == score
     assert cohort.mask("id gene\nrs4 A\n", ALPHA, mask="missense", gene="A") == [5]
+
+
+def test_an_info_field_outlives_the_transcripts_that_are_left_out(cohort):
+    header = csq_header("Allele|Consequence|SYMBOL|CANONICAL")
+    entries = "CSQ=T|stop_gained|A|,T|intron_variant|A|YES"
+    content = vcf(header, "100 A G S=7;CSQ=G|stop_gained|A|", f"400 C T S=9;{entries}")
+    for mask, expected in ("S > 1", [0, 5]), ("S > 8 or consequence == stop_gained", [5]):
+        assert cohort.mask(content, mask=mask, transcripts="canonical", gene="A") == expected
