@@ -92,7 +92,7 @@ def _lines(record: dict[str, Any]) -> Iterator[str]:
         yield f"\n{format_trait(name, trait)}"
         yield from (f"  {line}" for line in _findings(trait, record["settings"]))
         yield from (f"  Note: {message}" for message in trait["messages"])
-        shown = [c for c in _SHOWN.split() if trait["top"][0].get(c) is not None]
+        shown = [c for c in _SHOWN.split() if any(row.get(c) is not None for row in trait["top"])]
         for rows in trait["predictors"], [{c: row[c] for c in shown} for row in trait["top"]]:
             yield from ["", *format_table(rows)] if rows else []
 

@@ -1,7 +1,7 @@
 """A run's results, arranged for drawing and listing. Arrays are read one trait at a time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from rarescan.io.choices import position_of
 from rarescan.io.runs.signals import GENES, LOCUS_REACH, SIGNALS, SIGNIFICANT_SETS
 from rarescan.scanner.annotation.vocabulary import COMBINED
 from rarescan.scanner.array_types import Floats, Indexes
+from rarescan.scanner.disclosure import may_be_one_person
 from rarescan.scanner.genome import chromosome_order
 
 SINGLE = "single"
@@ -218,6 +219,21 @@ class RunView:
             signal,
             strata[:, 0, 0].values,
             strata.attrs["labels"],
+        )
+
+    def shareable(self, trait: str, tested: Tested) -> Tested:
+        """All of a trait's `tested`, less the results that may be one person's value."""
+        array = "variant_mac" if tested.places.noun == "variant" else "mac"
+        copies = self.of_trait(array, trait).values.reshape(tested.heights.shape)
+        heights = np.where(may_be_one_person(copies), np.nan, tested.heights)
+        # The smallest q-value may be a hidden weighting's.
+        hidden = ~(_across_families(np.fmax, heights) >= tested.best)
+        return replace(
+            tested,
+            heights=np.where(hidden[:, None, None], np.nan, heights),
+            q=np.where(hidden, np.nan, tested.q),
+            significant=tested.significant & ~hidden,
+            signal=tested.signal * ~hidden,
         )
 
     def _tested_variants(self, trait: str) -> Tested:

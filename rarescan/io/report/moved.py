@@ -34,7 +34,7 @@ def moved_blocks(before: RunView, after: RunView, trait: str, tested: Tested) ->
 
 
 def _paired_sets(before: RunView, after: RunView, trait: str, tested: Tested) -> pd.DataFrame:
-    earlier = before.tested(trait)
+    earlier, tested = before.shareable(trait, before.tested(trait)), after.shareable(trait, tested)
     old = pd.DataFrame(
         {"height_before": earlier.best, "q_before": earlier.q}, before.set_names.tolist()
     )

@@ -24,6 +24,7 @@ from rarescan.io.report.page import Block, Finding, Group, Page, Picture, Record
 from rarescan.io.report.provenance import inputs_section, methods_section
 from rarescan.io.report.signal_tables import annotation_columns
 from rarescan.io.report.trait_section import people_of, predictors_table
+from rarescan.scanner.disclosure import FEWEST_FOR_CASE_COUNTS, has_lone_carrier
 
 _MOST_ROWS = 2000  # of each trait
 _ALL_CLEAR = "No failed trait or chain, and no large loss of people, variants or annotations."
@@ -43,7 +44,7 @@ def pinpoint_page(record: Record, view: RunView, drawn: Sequence[str]) -> Page:
     anchors = {name: f"trait-{number}" for number, name in enumerate(drawn, 1)}
     sections = [_traits_section(record, anchors)] if len(traits) > 1 else []
     sections += [
-        Group(_trait_blocks(view, name, traits[name]), shortened(name), anchor=anchor)
+        Group(_trait_blocks(view, name, record), shortened(name), anchor=anchor)
         for name, anchor in anchors.items()
     ]
     sections += [inputs_section(record), methods_section(record, pinpoint_methods(record))]
@@ -70,20 +71,34 @@ def _traits_section(record: Record, anchors: dict[str, str]) -> Group:
         numbers("People", (trait["samples"] for trait in traits)),
         numbers("Cases", (trait.get("cases") for trait in traits)),
         numbers("Variants found", (trait["discoveries"] for trait in traits)),
-        variant_names("Leading variant", pd.DataFrame([trait["top"][0] for trait in traits])),
+        texts("Leading variant", map(_leading_variant, traits)),
     ]
     return Group([Table(columns)], "Traits", anchor="traits")
 
 
-def _trait_blocks(view: RunView, name: str, trait: Record) -> list[Block]:
-    variants = view.variant_rows(name)
-    picture = Picture.of(
-        draw_pinpointed(variants, view.level),
-        f"The evidence for each variant's effect on {shortened(name)}",
-        "Each mark is a variant that someone carries.",
-    )
-    blocks: list[Block] = [_outcome(trait, view.level), picture, _variants_table(variants)]
-    if "relative_risk" in variants and trait["type"] == "binary":
+def _leading_variant(trait: Record) -> str:
+    shown = [row for row in trait["top"] if row["carriers"] > 1]
+    return variant_names("", pd.DataFrame(shown)).cells[0] if shown else ""
+
+
+def _trait_blocks(view: RunView, name: str, record: Record) -> list[Block]:
+    trait, variants = record["traits"][name], view.variant_rows(name)
+    lone = has_lone_carrier(variants["carriers"], variants["maf"], record["samples"]["cohort"])
+    variants = variants[~lone]
+    blocks: list[Block] = [_outcome(trait, view.level)]
+    if lone.any():
+        blocks.append(
+            f"Only variants.tsv lists the {counted(int(lone.sum()), 'variant')} with one carrier, "
+            "as such a result gives away that person's value."
+        )
+    if any_carried := variants["carriers"].any():
+        picture = Picture.of(
+            draw_pinpointed(variants, view.level),
+            f"The evidence for each variant's effect on {shortened(name)}",
+            "Each mark is a variant that two or more people carry.",
+        )
+        blocks += [picture, _variants_table(variants)]
+    if any_carried and "relative_risk" in variants and trait["type"] == "binary":
         risks = Picture.of(draw_relative_risks(variants, view.level), "Relative risks")
         blocks.append(Group([risks], "Relative risks of the leading variants"))
     if predictors := trait["predictors"]:
@@ -127,9 +142,9 @@ def _variants_table(variants: pd.DataFrame) -> Table:
     rows = variants.sort_values(["q", strength], ascending=[True, False])[:_MOST_ROWS]
     if "relative_risk" in rows and rows["relative_risk"].notna().any():
         rows = rows.drop(columns=["effect", "se"])  # its logarithm
-    alone = rows["carriers"] == 1  # so that the cases would be one person's status
-    tells = alone & rows["note"].str.startswith("only")
-    rows = rows.assign(cases=rows["cases"].mask(alone), note=rows["note"].mask(tells, ""))
+    few = rows["carriers"] < FEWEST_FOR_CASE_COUNTS
+    tells = few & rows["note"].str.startswith("only")
+    rows = rows.assign(cases=rows["cases"].mask(few), note=rows["note"].mask(tells, ""))
     columns = [variant_names("Variant", rows), variant_ids(rows), texts("Set", rows["set"])]
     columns += [numbers("Carriers", rows["carriers"]), numbers("Cases", rows["cases"])]
     if "pip" in rows:
@@ -139,5 +154,6 @@ def _variants_table(variants: pd.DataFrame) -> Table:
         columns.append(numbers("p", rows["neg_log10_p"], p_of_height))
     columns += [numbers("q", rows["q"]), *annotation_columns(rows), texts("Note", rows["note"])]
     left_out = len(variants) - len(rows)
-    caption = "A lone carrier's status is not shown. " * bool(variants["cases"].notna().any())
+    caption = f"Cases are counted among {FEWEST_FOR_CASE_COUNTS} or more carriers. "
+    caption *= bool(variants["cases"].notna().any())
     return Table(columns, caption + f"variants.tsv has {left_out:,} more." * bool(left_out))

@@ -37,16 +37,17 @@ def trait_blocks(
     """`loci` are those to draw, by their anchors. `moved` is a rescore's comparison."""
     kinds = [tested, *([view.tested(name, SINGLE)] if view.has_sets and view.has_variants else [])]
     blocks: list[Block] = [f"{people_of(trait)}. {_outcome(trait, tested, view.level)}"]
-    blocks += [_manhattan(view, name, each) for each in kinds] + moved
+    shown = [view.shareable(name, each) for each in kinds]  # wherever a result has a name or place
+    blocks += [_manhattan(view, name, each) for each in shown] + moved
     pictures = [picture for each in kinds for picture in _distributions(trait, each)]
     families = Group([_families(trait, view.level)], "Inflation and discoveries by test", "fold")
     blocks.append(Group([Group(pictures, kind="row"), families], "Calibration"))
     if enrichments := trait.get("signals", {}).get("enrichments"):
         caption = "The factor by which each multiplies a variant's odds of being causal."
         blocks.append(Group([predictors_table(enrichments, caption)], "What the prior learned"))
-    blocks += [_locus(view, locus, tested, anchor) for anchor, locus in loci.items()]
+    blocks += [_locus(view, locus, shown[0], anchor) for anchor, locus in loci.items()]
     return blocks + [
-        Group([_leading(view, name, each)], f"Leading {each.places.noun}s") for each in kinds
+        Group([_leading(view, name, each)], f"Leading {each.places.noun}s") for each in shown
     ]
 
 
@@ -172,4 +173,5 @@ def _leading(view: RunView, name: str, tested: Tested) -> Table:
         numbers("Signal", tested.signal[rows], lambda signal: str(signal or ""), "signal"),
     ]
     table = "variants.tsv" if places.noun == "variant" else "sets.tsv"
-    return Table(columns, f"The {len(rows):,} smallest p-values. {table} has them all.")
+    caption = f"The {len(rows):,} smallest p-values, among those of three or more copies."
+    return Table(columns, f"{caption} {table} has them all.")

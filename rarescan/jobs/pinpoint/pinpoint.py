@@ -31,11 +31,12 @@ from rarescan.jobs.pinpoint.settings import PinpointSettings
 from rarescan.jobs.pinpoint.trait import PreparedTrait, prepare
 from rarescan.jobs.report import report_if_missing
 from rarescan.jobs.scan.cohort import Cohort
-from rarescan.jobs.scan.null_models import with_conditioning
+from rarescan.jobs.scan.null_models import draw_tie_breaks, with_conditioning
 from rarescan.jobs.scan.record import describe_inputs, file_fingerprints, scrubbed, versions
 from rarescan.jobs.scan.sources import GenotypeSources
 from rarescan.jobs.scan.steps import results_of
 from rarescan.scanner.array_types import Floats
+from rarescan.scanner.disclosure import FEWEST_FOR_CASE_COUNTS, has_lone_carrier
 
 if TYPE_CHECKING:
     import xarray
@@ -95,7 +96,9 @@ def pinpoint(
             named = replace(
                 phenotypes, covariate_names=list(map(scrub, phenotypes.covariate_names))
             )
-            fits, failed = _fit_traits(settings, named, members, executor)
+            ids = [opened.sample_ids[sample] for sample in phenotypes.samples.tolist()]
+            tie_breaks = draw_tie_breaks(ids, shared.seed)
+            fits, failed = _fit_traits(settings, named, members, tie_breaks, executor)
             record = {
                 "command": "pinpoint",
                 "versions": versions(),
@@ -107,7 +110,8 @@ def pinpoint(
             }
             with run.claiming(identity, overwrite=overwrite) as state:
                 rows = _rows(cohort, members)
-            run.finish(state, record | {"traits": _write(run, rows, fits, shared.fdr)})
+            traits = _write(run, rows, fits, shared.fdr, len(ids))
+            run.finish(state, record | {"traits": traits})
     if report:
         report_if_missing(run)
     for name, trait in run.read_record()["traits"].items():
@@ -120,13 +124,17 @@ _Fits = list[tuple[PreparedTrait, Fitted]]
 
 
 def _fit_traits(
-    settings: PinpointSettings, phenotypes: Phenotypes, members: Members, executor: Executor
+    settings: PinpointSettings,
+    phenotypes: Phenotypes,
+    members: Members,
+    tie_breaks: Floats,
+    executor: Executor,
 ) -> tuple[_Fits, dict[str, str]]:
     fits, failed = [], dict(phenotypes.failed)
     for trait in phenotypes.traits:
         try:
             with threadpool_limits(1 if executor.client else executor.workers):
-                prepared = prepare(trait, phenotypes, members, settings)
+                prepared = prepare(trait, phenotypes, members, settings, tie_breaks)
                 fits.append((prepared, Fitting(prepared, members, settings, executor).run()))
         except InputError as error:
             failed[trait.name] = f"trait {trait.name!r} cannot be fitted: {error}"
@@ -161,7 +169,9 @@ def _notes(carriers: Floats, cases: Floats, *, converged: bool) -> Labelled:
     return Labelled(codes.astype(np.int8), ["", *applies])
 
 
-def _write(run: RunFolder, rows: pa.Table, fits: _Fits, level: float) -> dict[str, Any]:
+def _write(
+    run: RunFolder, rows: pa.Table, fits: _Fits, level: float, people: int
+) -> dict[str, Any]:
     """Write variants.tsv and results.zarr. Returns each trait's part of run.json."""
     results: list[TraitResults] = []
     records = {}
@@ -173,7 +183,10 @@ def _write(run: RunFolder, rows: pa.Table, fits: _Fits, level: float) -> dict[st
             columns | {"note": _notes(locus.carriers, cases, converged=fitted.converged)}
         )
         strength = next(columns[name] for name in _MEASURES if name in columns)
-        best = trait.carried[np.argsort(-strength[trait.carried], kind="stable")][:_TOP_ROWS]
+        lone = has_lone_carrier(locus.carriers, rows["maf"].to_numpy(), people)
+        shown = trait.carried[~lone[trait.carried]]
+        best = shown[np.argsort(-strength[shown], kind="stable")][:_TOP_ROWS]
+        columns["cases"] = np.where(locus.carriers < FEWEST_FOR_CASE_COUNTS, np.nan, cases)
         top = rows.select(["chrom", "pos", "ref", "alt"]).take(best)
         for name, values in columns.items():
             top = top.append_column(name, pa.array(values[best], mask=~np.isfinite(values[best])))

@@ -12,13 +12,15 @@ from rarescan.io.phenotypes import Phenotypes, Trait
 from rarescan.jobs.pinpoint.members import Members
 from rarescan.jobs.pinpoint.settings import PinpointSettings
 from rarescan.scanner.array_types import Floats
+from rarescan.scanner.association.missing_calls import Baseline
 from rarescan.scanner.association.null_model import (
     Design,
     fit_binary,
     fit_quantitative,
     separating_covariates,
 )
-from rarescan.scanner.pinpoint.locus import Locus, genotype_matrix
+from rarescan.scanner.pinpoint.called import called_genotypes
+from rarescan.scanner.pinpoint.locus import Locus
 from rarescan.scanner.priors import Predictors
 
 _CERTAIN = 1e-9  # a fitted risk this close to 0 or 1
@@ -41,7 +43,11 @@ class PreparedTrait:
 
 
 def prepare(
-    trait: Trait, phenotypes: Phenotypes, members: Members, settings: PinpointSettings
+    trait: Trait,
+    phenotypes: Phenotypes,
+    members: Members,
+    settings: PinpointSettings,
+    tie_breaks: Floats,
 ) -> PreparedTrait:
     covariates, names = phenotypes.covariates, phenotypes.covariate_names
     messages = list(members.messages)
@@ -69,7 +75,9 @@ def prepare(
         counts["case_label"] = trait.case_label
     else:
         transform = settings.shared.transform == "inverse-normal"
-        fitted = fit_quantitative(trait.name, values, design, transform=transform)
+        fitted = fit_quantitative(
+            trait.name, values, design, transform=transform, tie_breaks=tie_breaks
+        )
         values, unit = fitted.residuals, fitted.unit
         if not transform and (furthest := np.abs(values[design.included]).max()) > _OUTLYING:
             messages.append(
@@ -77,12 +85,22 @@ def prepare(
                 "to be normal, so one outlier can make a discovery. Try without --transform none"
             )
 
-    genotypes = genotype_matrix(members.variants.carriers, members.variants.maf, design.included)
-    if not genotypes.nnz:
-        raise InputError(
-            "nobody who has the trait and every covariate carries a variant of the locus"
+    baseline, variants = Baseline(design.included, fitted.residuals, fitted.risks), members.variants
+    genotypes, shifts, one_sided = called_genotypes(variants.carriers, variants.maf, baseline)
+    if one_sided.any():
+        messages.append(
+            f"{one_sided.sum():,} variants were called in cases alone or in controls alone, so "
+            "their carriers say nothing and were not counted"
         )
-    locus = Locus.of(genotypes, design.basis, values[design.included], binary=trait.binary)
+    # With one carrier, every figure of the locus would be that person's value.
+    if (n_carriers := len(np.unique(genotypes.indices))) < 2:
+        raise InputError(
+            f"{'only one person' if n_carriers else 'nobody'} who has the trait and every "
+            "covariate carries a variant of the locus"
+        )
+    locus = Locus.of(
+        genotypes, design.basis, values[design.included], binary=trait.binary, shifts=shifts
+    )
     predictors = _predictors(members.predictors[locus.carriers > 0], settings.prior, messages)
     record = {
         "type": "binary" if trait.binary else "quantitative",

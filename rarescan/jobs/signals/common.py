@@ -13,8 +13,7 @@ from rarescan.jobs.execution import Executor
 from rarescan.jobs.scan.cohort import Cohort
 from rarescan.scanner.annotation.table import RowFinder
 from rarescan.scanner.array_types import Floats, Indexes
-from rarescan.scanner.signals.candidates import Kind
-from rarescan.scanner.signals.screening import MOST_ENTRIES, as_candidates
+from rarescan.scanner.signals.screening import MOST_ENTRIES
 from rarescan.scanner.signals.search import Search
 from rarescan.scanner.variants import Variants
 
@@ -77,8 +76,7 @@ class CommonPass:
         for search, its_indexes in zip(searches, wanted, strict=True):
             if len(its_indexes):
                 own = variants.take(np.searchsorted(variants.index, its_indexes))
-                projection = search.trait.projection
-                search.extend_with_common(as_candidates(own, Kind.COMMON, self.finder, projection))
+                search.extend_with_common(own, self.finder)
 
     def _score(self, requests: Sequence[_Request], block: int) -> list[NDArray]:
         cohort, chrom = self.cohort, self.cohort.genotypes.blocks.chrom[block]

@@ -55,6 +55,7 @@ class SetBatch(_Sharing):
     sets: VariantSets  # with annotation weights, each set's largest being 1
     keys: Indexes  # per set, for its random stream
     beta: tuple[float, float] = DEFAULT_BETA
+    stand_ins: int = 0  # people after the cohort's, from `given_calls`
 
     @classmethod
     def of(
@@ -68,6 +69,11 @@ class SetBatch(_Sharing):
         """Tests rely on every member having a carrier and a positive weight: drop the others."""
         used = (genotypes.mac[sets.members] > 0) & (sets.weights > 0)
         return cls(genotypes, maf, sets.where(used).normalised(), keys, beta)
+
+    @property
+    def cohort(self) -> slice:
+        """The real people, in arrays by person."""
+        return slice(len(self.genotypes.projection.variances) - self.stand_ins)
 
     def take(self, sets: Indexes) -> "SetBatch":
         return replace(self, sets=self.sets.take(sets), keys=self.keys[sets])
@@ -92,6 +98,7 @@ class TraitBatch(_Sharing):
     model: NullModel
     scores: Floats  # per variant
     options: AssociationOptions = field(default_factory=AssociationOptions)
+    spreads: Floats | None = None  # per variant, by which `given_calls` divided its score
 
     @property
     def small_counts(self) -> bool:

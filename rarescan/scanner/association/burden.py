@@ -47,12 +47,21 @@ def burden(trait: TraitBatch) -> Outcome:
     scores, variances = weighted_sums(burdens.sets, trait.scores), burdens.variances
     details = {"statistic": scores / np.sqrt(variances)}
     if trait.model.risks is None:
-        details["effect"] = trait.model.unit * scores / variances
-        details["se"] = trait.model.unit / np.sqrt(variances)
+        unit = trait.model.unit * _spreads(trait, burdens.sets)
+        details["effect"], details["se"] = unit * scores / variances, unit / np.sqrt(variances)
     else:
         details["effect"], details["se"] = firth_estimates(trait, burdens.sets, scores, variances)
         details["odds_ratio"] = np.exp(np.minimum(details["effect"], 700))
     return Outcome(trait.shared(burden_log_p), details)
+
+
+def _spreads(trait: TraitBatch, sets: VariantSets) -> Floats | float:
+    """The mean of each set's `spreads`, by its members' shares of the burden's variance."""
+    if trait.spreads is None:
+        return 1.0
+    squared, mac = sets._replace(weights=sets.weights**2), trait.batch.genotypes.mac
+    with np.errstate(invalid="ignore"):
+        return weighted_sums(squared, mac * trait.spreads) / weighted_sums(squared, mac)
 
 
 def burden_log_p(trait: TraitBatch) -> Floats:

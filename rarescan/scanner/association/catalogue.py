@@ -13,6 +13,7 @@ from rarescan.scanner.association.acat import acat_o, acat_v
 from rarescan.scanner.association.batch import Outcome, SetBatch, TraitBatch
 from rarescan.scanner.association.burden import burden
 from rarescan.scanner.association.genotypes import weighted_sums
+from rarescan.scanner.association.given_calls import given_calls
 from rarescan.scanner.association.single import single
 from rarescan.scanner.association.skat import skat
 from rarescan.scanner.association.skat_o import skat_o
@@ -77,6 +78,7 @@ def run_tests(trait: TraitBatch, tests: Sequence[str]) -> Floats:
     fields, batch = result_fields(tests), trait.batch
     table = np.full((len(fields), batch.sets.n_sets, len(tests)), np.nan)
     table[2:4] = batch.shared(_sizes)[:, :, None]
+    trait = given_calls(trait)
     for column, test in enumerate(tests):
         _fill(table[:, :, column], fields, TESTS[test].run, trait)
     return table

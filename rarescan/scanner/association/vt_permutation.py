@@ -63,13 +63,15 @@ def vt_permutation(trait: TraitBatch) -> Outcome:
     details = best_threshold_details(thresholds, z, best)
     observed = np.abs(details["statistic"]) if two_sided else details["statistic"]
     testable = ~np.isnan(trait.batch.shared(set_burdens).variances)
+    cohort, variances = trait.batch.cohort, trait.batch.genotypes.projection.variances
     extreme, done = _count_extremes(
         sums,
         np.flatnonzero(testable),
         observed - _TIE * np.maximum(np.abs(observed), 1),
         two_sided,
-        model.residuals[trait.batch.genotypes.projection.variances > 0],
+        model.residuals[cohort][variances[cohort] > 0],
         trait.risks,
+        float(trait.risks[cohort].sum().round()),
         options.permutations or DEFAULT_PERMUTATIONS,
         options.permutations is None,
         stream_key(options.seed, model.trait, "vt-perm"),
@@ -81,28 +83,31 @@ def vt_permutation(trait: TraitBatch) -> Outcome:
 def _threshold_sums(batch: SetBatch) -> tuple[Thresholds, _Sums]:
     thresholds = thresholds_of(batch)
     capacity = np.diff(batch.genotypes.starts)[batch.sets.members].sum()
-    return thresholds, _lay_out(batch.genotypes, thresholds, batch.keys, capacity)
+    n_people = np.count_nonzero(batch.genotypes.projection.variances[batch.cohort])
+    return thresholds, _lay_out(batch.genotypes, thresholds, batch.keys, capacity, int(n_people))
 
 
 @kernel
 def _lay_out(
-    genotypes: AnalysedGenotypes, thresholds: Thresholds, set_keys: Indexes, capacity: int
+    genotypes: AnalysedGenotypes,
+    thresholds: Thresholds,
+    set_keys: Indexes,
+    capacity: int,
+    n_people: int,
 ) -> _Sums:
     steps, row_of = thresholds.steps, no_rows(genotypes)
     step_starts, scales = np.zeros(len(steps.starts), np.int64), np.empty(len(steps.starts) - 1)
     offsets, values = np.empty(capacity, np.int32), np.empty(capacity, np.float32)
     people_starts, people = np.zeros(len(set_keys) + 1, np.int64), np.empty(capacity, np.int32)
-    shifts, n_people = (
-        np.empty(len(set_keys), np.int64),
-        int(np.count_nonzero(genotypes.projection.variances)),
-    )
+    shifts = np.empty(len(set_keys), np.int64)
     for i in range(len(set_keys)):
         first, stop = thresholds.starts[i], thresholds.starts[i + 1]
         matrix = gather(genotypes, steps, steps.starts[first : stop + 1], row_of)
         people_starts[i + 1] = people_starts[i] + len(matrix.people)
         for row, person in enumerate(matrix.people):
             people[people_starts[i] + row] = person
-        shifts[i] = below(set_keys[i], 0, min(_LARGEST_SHIFT, n_people - len(matrix.people)) + 1)
+        spare = max(n_people - len(matrix.people), 0)
+        shifts[i] = below(set_keys[i], 0, min(_LARGEST_SHIFT, spare) + 1)
         squares = 0.0
         for step in range(first, stop):
             step_starts[step + 1] = _add_terms(
@@ -229,13 +234,14 @@ def _count_extremes(
     two_sided: bool,
     residuals: Floats,
     risks: Floats,
+    n_cases: float,
     permutations: int,
     stop_early: bool,
     key: int,
 ) -> tuple[Indexes, Indexes]:
     extreme, done = np.zeros(len(observed), np.int64), np.zeros(len(observed), np.int64)
     mirror, maxima = np.float32(-1.0 if two_sided else 1.0), np.empty(_WIDTH, np.float32)
-    n_cases, n_active = np.round(risks.sum()), len(active)
+    n_active = len(active)
     for first in range(0, permutations, _WIDTH):
         n_rows = 0
         for i in active[:n_active]:
@@ -255,9 +261,8 @@ def _count_extremes(
             own = table[2 * sums.shifts[i] :]
             if len(risks):
                 people = sums.people[sums.people_starts[i] : sums.people_starts[i + 1]]
-                _draw_statuses(
-                    own, uniforms[sums.shifts[i] :], risks[people], len(residuals), n_cases
-                )
+                n_people = max(len(residuals), len(people))  # stand-ins may outnumber the cohort
+                _draw_statuses(own, uniforms[sums.shifts[i] :], risks[people], n_people, n_cases)
             _maxima(sums, i, own, mirror, maxima)
             hits, limit = 0, observed[i]
             for column in range(width):

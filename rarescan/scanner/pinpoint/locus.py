@@ -13,6 +13,7 @@ from rarescan.scanner.ragged import owners_of
 from rarescan.scanner.variants import CarrierLists
 
 _MOST_NEWTON_STEPS = 200
+_LARGEST_OFFSET = 12.0  # log odds, which leave a person some weight
 
 
 @dataclass(frozen=True)
@@ -24,14 +25,30 @@ class Locus:
     people: Floats
     totals: Floats  # a pool's cases, or the sum of its trait values
     sum_of_squares: float | None = None  # of a quantitative trait's values
+    offsets: Floats | float = 0.0  # of a binary trait's log odds, by pool
 
     @classmethod
     def of(
-        cls, genotypes: sparse.csc_array, covariates: Floats, values: Floats, *, binary: bool
+        cls,
+        genotypes: sparse.csc_array,
+        covariates: Floats,
+        values: Floats,
+        *,
+        binary: bool,
+        shifts: Floats | float = 0.0,
     ) -> "Locus":
-        """Pool the rows of arrays that have one for each person."""
+        """Pool the rows of arrays that have one for each person.
+
+        `shifts` are known parts of the log odds, or of the values.
+        """
+        offsets = np.zeros(len(values))
+        if binary:
+            offsets += np.clip(shifts, -_LARGEST_OFFSET, _LARGEST_OFFSET)
+        else:
+            values = values - shifts
         # Equal genotypes have equal projections, and any others differ in 104 random bits.
         keys = genotypes @ np.random.default_rng(0).random((genotypes.shape[1], 2))
+        keys += offsets[:, None]
         covariates = covariates / np.sqrt(np.mean(covariates**2, axis=0))
         _, first, pool = np.unique(
             np.hstack([keys, covariates.round(10)]), axis=0, return_index=True, return_inverse=True
@@ -42,6 +59,7 @@ class Locus:
             np.bincount(pool).astype(np.float64),
             np.bincount(pool, values).astype(np.float64),
             None if binary else float(values @ values),
+            offsets[first],
         )
 
     @property
@@ -88,10 +106,12 @@ class Locus:
         """The log-likelihood's slope and curvature in each pool's linear predictor."""
         if not self.binary:
             return self.totals - self.people * linear, self.people
+        linear = linear + self.offsets
         risks = expit(linear)
         return self.totals - self.people * risks, self.people * risks * expit(-linear)
 
     def log_likelihood(self, linear: Floats) -> float:
+        linear = linear + self.offsets
         cumulant = np.logaddexp(0, linear) if self.binary else linear**2 / 2
         return float(self.totals @ linear - self.people @ cumulant)
 

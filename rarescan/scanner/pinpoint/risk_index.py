@@ -32,7 +32,7 @@ _SUMS, _COEFFICIENTS, _EXTENTS = -3, -2, -1  # _SUMS is the gradient, then the l
 class IndexModel(NamedTuple):
     """One chain's data and workspace."""
 
-    design: Floats  # pools, then a makeweight per region, by covariates, then indexes
+    design: Floats  # pools, then a makeweight per region, by covariates, indexes and offset
     people: Floats
     cases: Floats
     starts: NDArray[np.int64]
@@ -54,9 +54,10 @@ def empty_model(locus: Locus, regions: NDArray[np.int64]) -> tuple[IndexModel, F
     """The model without any variant, and its fit."""
     n_regions, (n_pools, n_covariates) = int(regions.max()) + 1, locus.covariates.shape
     size, n_rows = n_covariates + n_regions, n_pools + n_regions
-    design = np.zeros((n_rows, size))
+    design = np.zeros((n_rows, size + 1))
     design[:n_pools, :n_covariates] = locus.covariates
-    design[n_pools:, n_covariates:] = np.eye(n_regions)
+    design[n_pools:, n_covariates:size] = np.eye(n_regions)
+    design[:n_pools, size] = locus.offsets
     profiles, profile_of = np.unique(design[:n_pools], axis=0, return_inverse=True)
     model = IndexModel(
         design,
@@ -76,7 +77,7 @@ def empty_model(locus: Locus, regions: NDArray[np.int64]) -> tuple[IndexModel, F
     )
     fit = np.zeros((size + 3, size + 1))
     fit[_COEFFICIENTS, :n_covariates] = locus.fit_covariates(np.zeros(n_pools))[0]
-    fit[_EXTENTS, :size] = np.abs(design).max(axis=0)
+    fit[_EXTENTS, :size] = np.abs(design[:, :size]).max(axis=0)
     _sum_afresh(model, _list_carriers(model, fit), fit)
     return model, fit
 
@@ -140,7 +141,7 @@ def _climb(fit: Floats, step: Floats, first: int, reach: float) -> None:
 def _list_carriers(model: IndexModel, fit: Floats) -> int:
     """List the rows that have an index, and renew the indexes' largest values."""
     design, rows, listed = model.design, model.rows, model.listed
-    n_rows = design.shape[1] - model.n_covariates
+    n_rows = len(model.step) - model.n_covariates
     for region in range(n_rows):
         rows[region] = len(design) - n_rows + region
         fit[_EXTENTS, model.n_covariates + region] = 1.0
@@ -180,7 +181,8 @@ def _sum_afresh(model: IndexModel, n_rows: int, fit: Floats) -> None:
 
 @kernel
 def _add_row(design: Floats, row: int, people: float, cases: float, fit: Floats) -> None:
-    size, logit = design.shape[1], 0.0
+    size = design.shape[1] - 1
+    logit = design[row, size]
     for column in range(size):
         logit += design[row, column] * fit[size + 1, column]
     odds = math.exp(-abs(logit))

@@ -134,7 +134,7 @@ def _run_chain(
     for part, block in blocks:
         offset = locus.genotypes @ effects[tables.states]
         baseline = _draw_baseline(locus, offset, baseline, rng, is_warm=part > 0)
-        tables.set_linear(offset + locus.covariates @ baseline)
+        tables.set_linear(offset + locus.covariates @ baseline + locus.offsets)
         family = run_sweeps(tables, prior, layout, coefficients, family, rng, sums[part], block)
         if part == 0:
             prior = prior._replace(moves=_moves(prior, block[:, COEFFICIENTS:]))

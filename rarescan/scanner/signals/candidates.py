@@ -1,7 +1,7 @@
 """Candidates for a signal: single variants, and the summed very rare variants of a set."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from functools import cached_property
 
@@ -45,6 +45,7 @@ class Candidates:
     people: NDArray[np.int32]
     values: Floats
     loadings: Floats
+    shifts: Floats  # by entry and scale, from `called_genotypes`
 
     def __len__(self) -> int:
         return len(self.table)
@@ -54,6 +55,9 @@ class Candidates:
         return AnalysedGenotypes(
             self.starts, self.people, self.values, copies, self.loadings, projection
         )
+
+    def on_scale(self, scale: int) -> "Candidates":
+        return replace(self, shifts=self.shifts[:, [scale]])
 
     def members_in(self, rows: Indexes) -> NDArray:
         _, members = expand_ranges(self.member_starts[rows], self.member_starts[rows + 1])
@@ -69,6 +73,7 @@ class Candidates:
             self.people[entries],
             self.values[entries],
             self.loadings[rows],
+            self.shifts[entries],
         )
 
     @staticmethod

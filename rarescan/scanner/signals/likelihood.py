@@ -35,20 +35,30 @@ class Likelihood(NamedTuple):
 
 @kernel
 def fit_effects(
-    likelihood: Likelihood, genotypes: AnalysedGenotypes, models: Indexes, rows: Indexes
+    likelihood: Likelihood,
+    genotypes: AnalysedGenotypes,
+    shifts: Floats,
+    models: Indexes,
+    rows: Indexes,
 ) -> Floats:
-    """For these rows: the peak's gain in log likelihood, its effect, and its curvature."""
+    """For these rows: the peak's gain in log likelihood, its effect, and its curvature.
+
+    `shifts` holds, for each entry of the genotypes, what is added to its person's level.
+    """
     curve, fits = likelihood.curve, np.zeros((len(rows), 3))
     gradient = np.empty(likelihood.gradients.shape[1])
+    room = np.empty(len(likelihood.signs))
     for number, row in enumerate(rows):
         people = genotypes.people[genotypes.starts[row] : genotypes.starts[row + 1]]
         values = genotypes.values[genotypes.starts[row] : genotypes.starts[row + 1]]
-        levels, loadings = likelihood.levels[models[row]], genotypes.loadings[row]
+        levels, loadings = room[: len(people)], genotypes.loadings[row]
+        model, first = models[row], genotypes.starts[row]
         variance = squares = products = 0.0
         for entry, person in enumerate(people):
             variance += genotypes.projection.variances[person] * values[entry] ** 2
             squares += values[entry] ** 2
-            products += levels[person] * values[entry]
+            levels[entry] = likelihood.levels[model, person] + shifts[first + entry]
+            products += levels[entry] * values[entry]
         free = variance
         for loading in loadings:
             free -= loading**2
@@ -58,7 +68,7 @@ def fit_effects(
         gain, effect, slope, bend = _climb(
             curve, levels, likelihood.signs, people, values, guess, curve.least_curvature * squares
         )
-        before = likelihood.gradients[models[row]]
+        before = likelihood.gradients[model]
         gradient[:] = before
         _add_gradient_change(
             likelihood, levels, genotypes.projection, people, values, effect, gradient
@@ -81,7 +91,7 @@ def _carrier_sums(
     total = slope = bend = 0.0
     for entry, person in enumerate(people):
         value = signs[person] * values[entry]
-        terms = read_curve(curve, levels[person] + effect * value)
+        terms = read_curve(curve, levels[entry] + effect * value)
         total += terms[0]
         slope += terms[1] * value
         bend += terms[2] * value**2
@@ -98,7 +108,10 @@ def _climb(
     guess: float,
     least_bend: float,
 ) -> tuple[float, float, float, float]:
-    """Newton's method, from the better of zero and `guess`: the gain, effect, slope and bend."""
+    """Newton's method, from the better of zero and `guess`: the gain, effect, slope and bend.
+
+    Here and in the other helpers, `levels` are those of `people` alone.
+    """
     null, slope, bend = _carrier_sums(curve, levels, signs, people, values, 0.0)
     effect, height, step, least_bend = 0.0, null, guess, max(least_bend, 1e-9)
     for attempt in range(_MOST_STEPS):
@@ -134,7 +147,7 @@ def _add_gradient_change(
 ) -> None:
     width = len(gradient)
     for entry, person in enumerate(people):
-        sign, level = likelihood.signs[person], levels[person]
+        sign, level = likelihood.signs[person], levels[entry]
         change = read_curve(likelihood.curve, level + sign * effect * values[entry])[1]
         change -= read_curve(likelihood.curve, level)[1]
         change *= sign / projection.variances[person]
@@ -153,7 +166,7 @@ def add_effect(
     for model in models:
         levels, gradient = likelihood.levels[model], likelihood.gradients[model]
         _add_gradient_change(
-            likelihood, levels, genotypes.projection, people, values, effect, gradient
+            likelihood, levels[people], genotypes.projection, people, values, effect, gradient
         )
         for entry, person in enumerate(people):
             levels[person] += likelihood.signs[person] * effect * values[entry]

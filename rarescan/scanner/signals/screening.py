@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 
 from rarescan.scanner.annotation.table import RowFinder
 from rarescan.scanner.array_types import Floats, Indexes
-from rarescan.scanner.association.genotypes import analyse, gather, no_rows
+from rarescan.scanner.association.genotypes import AnalysedGenotypes, gather, no_rows
+from rarescan.scanner.association.missing_calls import NEGLIGIBLE
 from rarescan.scanner.association.null_model import Projection
 from rarescan.scanner.jit import kernel
 from rarescan.scanner.sets import VariantSets
+from rarescan.scanner.signals.called import called_genotypes
 from rarescan.scanner.signals.candidates import CANDIDATE, Candidates, Kind, members_of
 from rarescan.scanner.signals.fit import Fit, TraitModel
 from rarescan.scanner.signals.likelihood import GAIN, Likelihood, fit_effects
@@ -47,6 +49,11 @@ class Screen(NamedTuple):
     def of(cls, trait: TraitModel, fits: Sequence[Fit], least_z: tuple[float, float]) -> "Screen":
         likelihoods, scores = [fit.likelihood for fit in fits], fits[-1].screening_scores()
         return cls(trait.projection, likelihoods, scores, list(trait.models), least_z)
+
+    def genotypes(self, variants: Variants, *, summed: bool) -> tuple[AnalysedGenotypes, Floats]:
+        """As `called_genotypes` gives them."""
+        models = np.searchsorted(self.chromosomes, variants.chrom).clip(max=len(self.scores) - 1)
+        return called_genotypes(variants, self.projection, self.likelihoods, models, summed=summed)
 
     def on(self, chrom: int) -> "Screen":
         """With only that chromosome's null model."""
@@ -127,14 +134,14 @@ class Stretch:
         least_z, least_aggregate_z = screen.least_z
         own = sums[: self.n_own]
         rows = _promising(own, _FEWEST_CARRIERS, _SCORE_MARGIN * least_z, census[0])
-        found = as_candidates(self.variants.take(rows), Kind.RARE, self.finder, screen.projection)
+        found = as_candidates(self.variants.take(rows), Kind.RARE, self.finder, screen)
         parts = [_strong(found, screen, least_z)]
         n_tiers = _TIERS - self.are_windows
         for weighting, sets in enumerate(self.weighted):
             totals = _tally_sets(sets, self.tiers, n_tiers, sums)
             least = _SCORE_MARGIN * least_aggregate_z
             if len(chosen := _promising(totals, _FEWEST_AGGREGATED, least, census[1])):
-                found = self._aggregates(weighting, *np.divmod(chosen, n_tiers), screen.projection)
+                found = self._aggregates(weighting, *np.divmod(chosen, n_tiers), screen)
                 parts.append(_strong(found, screen, least_aggregate_z))
         annotated = np.empty(0, np.int64)
         if self.sampling:
@@ -144,16 +151,22 @@ class Stretch:
         return Catch(Candidates.concatenate(strong), np.concatenate(gains), census, annotated)
 
     def _aggregates(
-        self, weighting: int, chosen: Indexes, tiers: Indexes, projection: Projection
+        self, weighting: int, chosen: Indexes, tiers: Indexes, screen: Screen
     ) -> Candidates:
         sets = self.weighted[weighting].take(chosen)
         sets = sets.where(
             (self.tiers[sets.members] <= tiers.repeat(sets.sizes)) & (sets.weights > 0)
         )
-        genotypes = analyse(self.variants.carriers.take(sets.members), projection)
+        genotypes, shifts = screen.genotypes(self.variants.take(sets.members), summed=True)
         own = sets._replace(members=np.arange(len(sets.members))).where(genotypes.mac > 0)
         members = sets.members[own.members]
-        matrix = gather(genotypes, own.normalised(), own.starts, no_rows(genotypes))
+        own, row_of = own.normalised(), no_rows(genotypes)
+        matrix = gather(genotypes, own, own.starts, row_of)
+        # Someone with several of the variants gets the mean of their shifts.
+        mean_shifts = np.zeros((len(matrix.values), shifts.shape[1]))
+        for scale in np.flatnonzero(shifts.any(axis=0)):
+            shifted = genotypes._replace(values=genotypes.values * shifts[:, scale])
+            mean_shifts[:, scale] = gather(shifted, own, own.starts, row_of).values / matrix.values
         table, first = np.empty(len(chosen), CANDIDATE), members[own.starts[:-1]]
         table["set"], table["kind"], table["row"] = self.set_numbers[chosen], Kind.AGGREGATE, -1
         table["key"] = -1 - (table["set"] * len(self.weighted) + weighting) * _TIERS - tiers
@@ -169,27 +182,29 @@ class Stretch:
             matrix.people[matrix.rows].astype(np.int32),
             matrix.values,
             np.ascontiguousarray(matrix.loadings.T[: len(chosen)]),
+            mean_shifts,
         )
 
 
-def as_candidates(
-    variants: Variants, kind: Kind, finder: RowFinder, projection: Projection
-) -> Candidates:
+def as_candidates(variants: Variants, kind: Kind, finder: RowFinder, screen: Screen) -> Candidates:
     """Every one of these variants, each of which must have a carrier in the analysis."""
-    starts, people, values, _, loadings, _ = analyse(variants.carriers, projection)
+    genotypes, shifts = screen.genotypes(variants, summed=False)
     table, rows = np.empty(len(variants), CANDIDATE), np.arange(len(variants) + 1)
     table["key"], table["kind"], table["set"] = variants.index, kind, -1
     table["chrom"], table["position"] = variants.chrom, variants.position
     table["row"] = finder.rows(variants)
     return Candidates(
-        table, rows, members_of(variants, rows[:-1]), starts, people, values, loadings
+        table, rows, members_of(variants, rows[:-1]), *genotypes[:3], genotypes.loadings, shifts
     )
 
 
 def _strong(found: Candidates, screen: Screen, least_z: float) -> tuple[Candidates, Floats]:
     genotypes, rows = found.genotypes(screen.projection), np.arange(len(found))
     models = np.zeros(len(found), np.int64)
-    gains = [fit_effects(each, genotypes, models, rows)[:, GAIN] for each in screen.likelihoods]
+    gains = [
+        fit_effects(each, genotypes, np.ascontiguousarray(shifts), models, rows)[:, GAIN]
+        for each, shifts in zip(screen.likelihoods, found.shifts.T, strict=True)
+    ]
     enough_people = np.diff(found.starts) >= np.where(
         found.table["kind"] == Kind.AGGREGATE, _FEWEST_AGGREGATED, _FEWEST_CARRIERS
     )
@@ -200,16 +215,28 @@ def _strong(found: Candidates, screen: Screen, least_z: float) -> tuple[Candidat
 
 @kernel
 def _tally(carriers: CarrierLists, scores: Floats, variances: Floats) -> Floats:
-    """Each variant's score, variance and number of carriers, without the missing calls."""
+    """Each variant's score, variance and number of carriers, among the people called."""
+    total, total_squares, total_variance = scores.sum(), np.sum(scores**2), variances.sum()
     sums = np.empty((len(carriers.starts) - 1, 3))
     for variant in range(len(sums)):
-        score = variance = people = 0.0
-        for entry in range(carriers.starts[variant], carriers.starts[variant + 1]):
+        first, stop = np.uint64(carriers.starts[variant]), np.uint64(carriers.starts[variant + 1])
+        is_long = stop - first > NEGLIGIBLE * total_variance
+        score = variance = people = weight = lost = lost_squares = lost_variance = 0.0
+        for entry in range(first, stop):
             copies, person = carriers.copies[entry], np.uint32(carriers.samples[entry])
             if copies > 0:
                 score += copies * scores[person]
                 variance += copies * copies * variances[person]
                 people += (copies >= 0.5) & (variances[person] > 0)
+                weight += copies * variances[person]
+            elif is_long and np.isnan(copies):
+                lost, lost_squares = lost + scores[person], lost_squares + scores[person] ** 2
+                lost_variance += variances[person]
+        if lost_variance:
+            left = max(total_variance - lost_variance, 1e-9)
+            score -= weight * (total - lost) / left
+            spread = (total_squares - lost_squares) / left * total_variance / total_squares
+            variance *= min(max(spread, 1e-3), 1.0)  # never raised, so that the screen is generous
         sums[variant, 0], sums[variant, 1], sums[variant, 2] = score, variance, people
     return sums
 

@@ -7,14 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from rarescan.scanner.annotation.table import RowFinder
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.priors import Enrichment, Predictors
 from rarescan.scanner.signals.beliefs import Background, Belief
 from rarescan.scanner.signals.candidates import Candidates, Kind
 from rarescan.scanner.signals.fit import Fit, TraitModel
 from rarescan.scanner.signals.likelihood import GAIN
-from rarescan.scanner.signals.screening import MOST_ENTRIES, Catch, Screen
+from rarescan.scanner.signals.screening import MOST_ENTRIES, Catch, Screen, as_candidates
 from rarescan.scanner.signals.stepwise import Rivals, Stepwise
+from rarescan.scanner.variants import Variants
 
 _LEAST_Z = 3.0, 3.3  # of variants, and of aggregates
 _MOST_BY_CHANCE = 40_000, 2_000  # kept for a null trait, which raises those in a large scan
@@ -75,7 +77,10 @@ class Search:
         """Find the plainest signals on each scale, and go on with the scale that suits them."""
         self._is_begun, self.dropped_candidates = True, catch.dropped
         pool, beliefs = catch.candidates, self._beliefs(catch)
-        tries = [self._stepwise(fit.copy(), pool, beliefs) for fit in self._null_fits]
+        tries = [
+            self._stepwise(fit.copy(), pool.on_scale(scale), beliefs)
+            for scale, fit in enumerate(self._null_fits)
+        ]
         for each in tries:
             each.start()
             each.sweep()
@@ -90,7 +95,9 @@ class Search:
         self.stepwise.improve()
         self._advance()
 
-    def extend_with_common(self, found: Candidates) -> None:
+    def extend_with_common(self, variants: Variants, finder: RowFinder) -> None:
+        screen = Screen.of(self.trait, [self.stepwise.fit], self.settings.least_z)
+        found = as_candidates(variants, Kind.COMMON, finder, screen)
         leads, common = set(self.leads["key"].tolist()), set(self._common_leads)
         self._add(found)
         # Several rare signals may be one common variant's shadows, which no single swap undoes.

@@ -46,7 +46,7 @@ class Rivals(NamedTuple):
 @dataclass
 class Stepwise:
     fit: Fit
-    pool: Candidates
+    pool: Candidates  # on the fit's scale alone
     design: Floats  # of the variants' prior, for each of the pool
     models: Indexes  # each one's null model
     beliefs: tuple[Belief, Belief]  # about variants, and about aggregates
@@ -132,7 +132,8 @@ class Stepwise:
         }
 
     def _evaluate(self, rows: Indexes) -> tuple[Floats, Floats]:
-        fits = fit_effects(self.fit.likelihood, self.genotypes, self.models, rows)
+        shifts = self.pool.shifts.ravel()
+        fits = fit_effects(self.fit.likelihood, self.genotypes, shifts, self.models, rows)
         return fits, self.log_odds_of(rows, fits)
 
     def _refresh(self) -> None:

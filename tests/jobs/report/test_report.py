@@ -187,16 +187,17 @@ def test_pinpoint(inputs, tmp_path, read, model):
         **({} if model == "hierarchical" else {"iterations": 12_000}),
     )
     report, variants = read(tmp_path), tsv(tmp_path / "variants.tsv")
-    shown = report.table("Variant", "Carriers")
-    np.testing.assert_allclose(shown["q"].astype(float), variants["q"].sort_values(), rtol=5e-3)
+    shown, shared = report.table("Variant", "Carriers"), variants[variants["carriers"] != 1]
+    np.testing.assert_allclose(shown["q"].astype(float), shared["q"].sort_values(), rtol=5e-3)
     assert ("The chains have not converged" in report.text) == (model != "hierarchical")
     assert ("Relative risks" in report.pictures) == (model == "hierarchical")
     assert ("redundant covariates" in report.text) == (model == "hierarchical")
     assert not re.search(r"S000\d", report.text + (tmp_path / "run.json").read_text())
     assert shown["Consequence"][0] == "missense"
-    alone = shown[shown["Carriers"] == "1"]
-    assert set(alone["Cases"]) == {""}
-    assert not alone["Note"].str.contains("only").any()
+    assert len(shared) < len(variants)
+    few = shown[shown["Carriers"].astype(int) < 5]
+    assert set(few["Cases"]) == {""}
+    assert not few["Note"].str.contains("only").any()
     marks = rarescan.plot.locus(tmp_path).axes[0].lines
     assert sum(len(line.get_xdata()) for line in marks) == len(variants)
 

@@ -14,7 +14,9 @@ def test_the_strongest_candidates_that_fit_are_kept_however_they_arrive(seed, mo
     sizes, gains, table = rng.integers(2, 30, n), rng.random(n), np.zeros(n, CANDIDATE)
     table["key"], entries = np.arange(n), np.zeros(sizes.sum())
     members = np.arange(n + 1), np.zeros(n, MEMBER)
-    pool = Candidates(table, *members, starts_of(sizes), entries, entries, np.zeros((n, 1)))
+    pool = Candidates(
+        table, *members, starts_of(sizes), entries, entries, np.zeros((n, 1)), entries[:, None]
+    )
     parts = np.array_split(rng.permutation(n), rng.integers(1, 60))
     (joined,) = Catch.by_trait([Catch(pool.take(p), gains[p], np.ones(1), p)] for p in parts)
 

@@ -31,7 +31,7 @@ def test_normal_noise_gives_least_squares_with_a_signal_in_the_model(cohort):
     levels, signs = design.residualise(y)[None], -np.ones(PEOPLE)
     fit = Fit.of(design.projection(), levels, signs, TRAIT_UNITS, 1, normal_curve())
     add_effect(fit.likelihood, analysed, 1, 1.7, FIRST_MODEL[:1])  # the covariates now lag
-    found = fit_effects(fit.likelihood, analysed, FIRST_MODEL, np.arange(40))
+    found = fit_effects(fit.likelihood, analysed, 0 * analysed.values, FIRST_MODEL, np.arange(40))
 
     adjusted = genotypes - design.basis @ (design.basis.T @ genotypes)
     scores, variances = (y - 1.7 * genotypes[:, 1]) @ adjusted, (adjusted**2).sum(axis=0)
@@ -46,7 +46,7 @@ def test_a_binary_trait_gives_the_logistic_likelihood_ratio(cohort):
     model, projection = fit_binary("y", y, design)
     (fit,) = TraitModel(projection, {0: model}, None).fits()
     analysed = analyse(carrier_lists(genotypes), projection)
-    found = fit_effects(fit.likelihood, analysed, FIRST_MODEL, np.arange(2))
+    found = fit_effects(fit.likelihood, analysed, 0 * analysed.values, FIRST_MODEL, np.arange(2))
 
     def best(x):
         return optimize.minimize(lambda b: -log_expit((2 * y - 1) * (x @ b)).sum(), 0 * x[0])

@@ -68,14 +68,21 @@ def correct_log_tails(
 ) -> None:
     """Overwrite the normal tails in `log_p` wherever small counts matter."""
     genotypes, risks, residuals = trait.batch.genotypes, trait.risks, trait.model.residuals
-    _correct(genotypes, sets, scores, variances, risks, residuals, upwards_only, log_p)
+    totals = _totals(trait)
+    _correct(genotypes, sets, scores, variances, risks, residuals, totals, upwards_only, log_p)
 
 
 def firth_estimates(
     trait: TraitBatch, sets: VariantSets, scores: Floats, variances: Floats
 ) -> tuple[Floats, Floats]:
     """Log odds ratios and their standard errors, finite even if every carrier is a case."""
-    return _firth(trait.batch.genotypes, sets, scores, variances, trait.risks)
+    return _firth(trait.batch.genotypes, sets, scores, variances, trait.risks, _totals(trait))
+
+
+def _totals(trait: TraitBatch) -> tuple[float, float]:
+    """The cohort's summed risks and variances."""
+    cohort, variances = trait.batch.cohort, trait.batch.genotypes.projection.variances
+    return float(trait.risks[cohort].sum()), float(variances[cohort].sum())
 
 
 @kernel
@@ -196,10 +203,11 @@ def _correct(
     variances: Floats,
     risks: Floats,
     residuals: Floats,
+    totals: tuple[float, float],
     upwards_only: bool,
     log_p: Floats,
 ) -> None:
-    row_of, totals = no_rows(genotypes), (risks.sum(), genotypes.projection.variances.sum())
+    row_of = no_rows(genotypes)
     for i in range(len(scores)):
         if np.isnan(variances[i]):
             continue
@@ -223,9 +231,10 @@ def _firth(
     scores: Floats,
     variances: Floats,
     risks: Floats,
+    totals: tuple[float, float],
 ) -> tuple[Floats, Floats]:
     effects, errors = np.full(len(scores), np.nan), np.full(len(scores), np.nan)
-    row_of, totals = no_rows(genotypes), (risks.sum(), genotypes.projection.variances.sum())
+    row_of = no_rows(genotypes)
     for i in range(len(scores)):
         if np.isnan(variances[i]):
             continue

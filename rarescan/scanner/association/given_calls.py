@@ -1,0 +1,208 @@
+"""Restates a batch so that every test's null distribution is conditional on who was called.
+
+Imputing the mean centres a score on the called people's mean residual, but leaves it everyone's
+variance and tails. Only selective sites (see missing_calls.py) are restated.
+
+- A quantitative trait's score is divided by the called people's standard deviation, so that traits
+  still share the covariance.
+- For a binary trait each carrier gives way to a stand-in, whose risk is refitted among the called,
+  and the missing calls are dropped. Variances, exact tails, saddlepoints and draws then follow.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, logit
+
+from rarescan.scanner.array_types import Floats, Indexes
+from rarescan.scanner.association.batch import SetBatch, TraitBatch
+from rarescan.scanner.association.genotypes import AnalysedGenotypes, variant_sums
+from rarescan.scanner.association.missing_calls import NEGLIGIBLE, Baseline, Uncalled
+from rarescan.scanner.association.null_model import Projection
+from rarescan.scanner.jit import kernel
+from rarescan.scanner.ragged import expand_ranges, owners_of, starts_of
+from rarescan.scanner.sets import VariantSets
+
+_FEW_UNCALLED = 0.03  # a share of the people, which cannot raise the others' variance by more
+_TRACE = 1e-6  # copies, too few to make a carrier
+
+
+def given_calls(trait: TraitBatch) -> TraitBatch:
+    """The same sets and trait, conditional on who was called."""
+    genotypes, model = trait.batch.genotypes, trait.model
+    uncalled = trait.batch.shared(_imputed)
+    if not len(uncalled.people):
+        return trait
+    baseline = Baseline(genotypes.projection.variances > 0, model.residuals, model.risks)
+    if model.risks is None:
+        spreads = baseline.spreads(uncalled)
+        return replace(trait, scores=trait.scores / spreads, spreads=spreads)
+    selective = np.flatnonzero(baseline.selective(uncalled))
+    if not len(selective):
+        return trait
+    return _with_stand_ins(trait, selective, baseline.log_odds_shifts(uncalled, selective))
+
+
+def _imputed(batch: SetBatch) -> Uncalled:
+    """The missing calls of the variants that have enough to matter."""
+    variances = batch.genotypes.projection.variances
+    share = _FEW_UNCALLED if variances.max() == 1 else NEGLIGIBLE
+    starts, people, values = batch.genotypes[:3]
+    fewest, n_people = share * variances.sum(), int(np.count_nonzero(variances))
+    return _at_the_mean(starts, people, values, n_people, fewest, np.empty_like(people))
+
+
+@kernel
+def _at_the_mean(
+    starts: Indexes,
+    people: NDArray[np.int32],
+    values: Floats,
+    n_people: int,
+    fewest: float,
+    room: NDArray[np.int32],
+) -> Uncalled:
+    """Imputing keeps a variant's mean, so the imputed entries are those that equal it."""
+    found, end = np.zeros_like(starts), 0
+    for variant in range(len(starts) - 1):
+        first, stop = np.uint64(starts[variant]), np.uint64(starts[variant + 1])
+        if stop - first > fewest:
+            mean = values[first:stop].sum() / n_people
+            tolerance = 1e-9 * mean * (abs(mean - 1) > 1e-9)  # a mean of 1 is a heterozygote's call
+            for entry in range(first, stop):
+                room[np.uint64(end)] = people[entry]
+                end += abs(values[entry] - mean) < tolerance
+            if end - found[variant] <= fewest:
+                end = found[variant]
+        found[variant + 1] = end
+    return Uncalled(found, room[:end])
+
+
+def _with_stand_ins(trait: TraitBatch, selective: Indexes, shifts: Floats) -> TraitBatch:
+    """Stand-ins follow the cohort. A site called in cases or controls alone leaves its sets."""
+    batch, risks, residuals = trait.batch, trait.risks, trait.model.residuals
+    old, n_people, n_variants = batch.genotypes, len(risks), len(batch.maf)
+    sizes, mac = np.zeros(n_variants), old.mac.copy()
+    sizes[selective] = np.abs(shifts) + 1
+    mac[np.isinf(sizes)] = 0
+    starts, people, values = _without(*old[:3], batch.shared(_imputed), sizes > 0)
+    counts = np.diff(starts)[selective]
+    _, entries = expand_ranges(starts[selective], starts[selective + 1])
+    originals = people[entries]
+    new_risks = expit(logit(risks[originals]) + shifts.repeat(counts)).clip(1e-12, 1 - 1e-12)
+    new_residuals = (residuals[originals] > 0) - new_risks
+    stand_ins = people.copy()
+    stand_ins[entries] = n_people + np.arange(len(entries))
+    residuals = np.append(residuals, new_residuals)
+    own = old._replace(starts=starts, people=stand_ins, values=values)
+    scores = variant_sums(own, residuals)
+
+    # Within a set one row must serve a person, or variants that share carriers would seem
+    # independent. Members that this changes are copied. A last entry, for an imaginary person
+    # with no variance, brings each copy's score back to the variant's own.
+    sets = batch.sets.where(mac[batch.sets.members] > 0).normalised()
+    places, rows = _shared_rows(sets, sizes, starts, people, stand_ins, np.full(n_people, -1))
+    copied = sets.members[places]
+    copy_starts, copy_entries = expand_ranges(starts[copied], starts[copied + 1])
+    sums = np.bincount(owners_of(copy_starts), values[copy_entries] * residuals[rows], len(copied))
+    rows = np.insert(rows, copy_starts[1:], len(residuals) + np.arange(len(copied)))
+    residuals = np.append(residuals, (scores[copied] - sums) / _TRACE)
+    members = sets.members.copy()
+    members[places] = n_variants + np.arange(len(copied))
+
+    variances, basis = old.projection
+    new_risks = np.append(new_risks, np.zeros(len(copied)))
+    originals = np.append(originals, np.full(len(copied), people[0]))
+    new_variances = new_risks * (1 - new_risks)
+    new_basis = basis[originals] * np.sqrt(new_variances / variances[originals])[:, None]
+    projection = Projection(np.append(variances, new_variances), np.vstack([basis, new_basis]))
+    source = np.append(np.arange(n_variants), copied)
+    genotypes = old._replace(
+        starts=starts_of(np.append(np.diff(starts), np.diff(copy_starts) + 1)),
+        people=np.append(stand_ins, rows),
+        values=np.append(values, np.insert(values[copy_entries], copy_starts[1:], _TRACE)),
+        mac=mac[source],
+        loadings=old.loadings[source],
+        projection=projection,
+    )
+    _renew_loadings(genotypes, np.append(selective, members[places]))
+    batch = replace(
+        batch,
+        genotypes=genotypes,
+        maf=batch.maf[source],
+        sets=sets._replace(members=members),
+        stand_ins=len(new_risks),
+    )
+    model = replace(trait.model, residuals=residuals, risks=np.append(risks, new_risks))
+    return replace(trait, batch=batch, model=model, scores=scores[source])
+
+
+@kernel
+def _without(
+    starts: Indexes,
+    people: NDArray[np.int32],
+    values: Floats,
+    uncalled: Uncalled,
+    chosen: NDArray[np.bool_],
+) -> tuple[Indexes, NDArray[np.int32], Floats]:
+    """The lists without the chosen variants' missing calls, which are in the same order."""
+    kept, end = np.zeros_like(starts), 0
+    kept_people, kept_values = np.empty_like(people), np.empty_like(values)
+    for variant in range(len(chosen)):
+        stop = uncalled.starts[variant + 1]
+        at = uncalled.starts[variant] if chosen[variant] else stop
+        for entry in range(starts[variant], starts[variant + 1]):
+            if at < stop and uncalled.people[at] == people[entry]:
+                at += 1
+            else:
+                kept_people[end], kept_values[end] = people[entry], values[entry]
+                end += 1
+        kept[variant + 1] = end
+    return kept, kept_people[:end], kept_values[:end]
+
+
+@kernel
+def _shared_rows(
+    sets: VariantSets,
+    sizes: Floats,
+    starts: Indexes,
+    people: NDArray[np.int32],
+    stand_ins: NDArray[np.int32],
+    row_of: Indexes,
+) -> tuple[Indexes, NDArray[np.int32]]:
+    """Give each person, within a set, the stand-in of their most selective member by `sizes`.
+
+    Returns the places in `sets.members` whose rows then change, and those rows.
+    """
+    places, rows = [0][:0], [0][:0]
+    size_of = np.zeros(len(row_of))
+    for i in range(len(sets.starts) - 1):
+        members, is_affected = sets.members[sets.starts[i] : sets.starts[i + 1]], False
+        for variant in members:
+            for entry in range(starts[variant], starts[variant + 1] if sizes[variant] else 0):
+                if sizes[variant] > size_of[people[entry]]:
+                    size_of[people[entry]], row_of[people[entry]] = sizes[variant], stand_ins[entry]
+                    is_affected = True
+        for k in range(len(members) if is_affected else 0):
+            changes, first, stop = False, starts[members[k]], starts[members[k] + 1]
+            for entry in range(first, stop):
+                row = row_of[people[entry]]
+                changes |= (row >= 0) & (row != stand_ins[entry])
+            if changes:
+                places.append(sets.starts[i] + k)
+                for entry in range(first, stop):
+                    rows.append(max(row_of[people[entry]], people[entry]))
+        for variant in members:
+            for entry in range(starts[variant], starts[variant + 1] if sizes[variant] else 0):
+                size_of[people[entry]], row_of[people[entry]] = 0.0, -1
+    return np.array(places), np.array(rows).astype(np.int32)
+
+
+@kernel
+def _renew_loadings(genotypes: AnalysedGenotypes, variants: Indexes) -> None:
+    basis, loadings = genotypes.projection.basis, genotypes.loadings
+    for variant in variants:
+        loadings[variant] = 0
+        for entry in range(genotypes.starts[variant], genotypes.starts[variant + 1]):
+            for k in range(basis.shape[1]):
+                loadings[variant, k] += genotypes.values[entry] * basis[genotypes.people[entry], k]

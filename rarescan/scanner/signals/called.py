@@ -1,0 +1,90 @@
+"""Candidates' genotypes, with a likelihood that is conditional on who was called.
+
+A rare variant's imputed means are left out: with a vast effect they would fit whatever sets the
+uncalled apart. At a selective site each carrier's level is shifted to what it is among the called.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import expit
+
+from rarescan.scanner.array_types import Floats, Indexes
+from rarescan.scanner.association.genotypes import AnalysedGenotypes, analyse
+from rarescan.scanner.association.missing_calls import Baseline, Uncalled
+from rarescan.scanner.association.null_model import Projection
+from rarescan.scanner.ragged import starts_of
+from rarescan.scanner.signals.likelihood import Likelihood
+from rarescan.scanner.variants import CarrierLists, Variants
+
+_COMMON_MAF = 0.025  # from which carriers are too many to take a missing call for none
+_CERTAIN = 60.0  # log odds, beyond the curve's table
+
+
+def called_genotypes(
+    variants: Variants,
+    projection: Projection,
+    likelihoods: Sequence[Likelihood],
+    models: Indexes,
+    *,
+    summed: bool = False,
+) -> tuple[AnalysedGenotypes, Floats]:
+    """The genotypes, and by entry and likelihood what to add to the person's level.
+
+    `models` holds each variant's null model. Unless it is to be `summed`, a common variant keeps
+    its imputed means or, at a selective site, lists all the called with their centred genotypes.
+    """
+    carriers, included = variants.carriers, projection.variances > 0
+    uncalled = Uncalled.of(carriers, included)
+    if not len(uncalled.people):
+        genotypes = analyse(carriers, projection)
+        return genotypes, np.zeros((len(genotypes.people), len(likelihoods)))
+    baselines = {
+        model: [_baseline(each, model, included) for each in likelihoods]
+        for model in np.unique(models).tolist()
+    }
+    selective = np.zeros(len(variants), bool)
+    for model, scales in baselines.items():
+        selective |= (models == model) & scales[-1].selective(uncalled)
+    common = (variants.maf >= _COMMON_MAF) & (not summed)
+    kept = np.flatnonzero(
+        ~np.isnan(carriers.copies) | (common & ~selective).repeat(np.diff(carriers.starts))
+    )
+    starts = np.searchsorted(kept, carriers.starts)
+    lists = CarrierLists(starts, carriers.samples[kept], carriers.copies[kept])
+    genotypes = analyse(lists, projection)
+    selective &= genotypes.mac > 0
+    if (common & selective).any():
+        genotypes = _centred(genotypes, np.flatnonzero(common & selective), uncalled)
+    shifts = np.zeros((len(genotypes.people), len(likelihoods)))
+    for variant in np.flatnonzero(selective).tolist():
+        entries = slice(*genotypes.starts[variant : variant + 2])
+        called, people = uncalled.called(variant, included), genotypes.people[entries]
+        for scale, baseline in enumerate(baselines[models[variant]]):
+            own = baseline.shifts(called, people).clip(-_CERTAIN, _CERTAIN)
+            shifts[entries, scale] = likelihoods[scale].signs[people] * own
+    return genotypes, shifts
+
+
+def _baseline(likelihood: Likelihood, model: int, included: np.ndarray) -> Baseline:
+    levels, signs = likelihood.levels[model], likelihood.signs
+    if not likelihood.curve.ridge:  # which only the logistic curve has
+        return Baseline(included, levels * included)
+    return Baseline(included, signs * expit(-levels), expit(signs * levels) * included)
+
+
+def _centred(
+    genotypes: AnalysedGenotypes, chosen: Indexes, uncalled: Uncalled
+) -> AnalysedGenotypes:
+    people, values = (np.split(each, genotypes.starts[1:-1]) for each in genotypes[1:3])
+    variances, basis = genotypes.projection
+    for variant in chosen.tolist():
+        called = np.flatnonzero(uncalled.called(variant, variances > 0))
+        copies = np.bincount(people[variant], values[variant], len(variances))[called]
+        people[variant], values[variant] = called.astype(np.int32), copies - copies.mean()
+        genotypes.loadings[variant] = values[variant] @ basis[called]
+    return genotypes._replace(
+        starts=starts_of(np.array([len(each) for each in people])),
+        people=np.concatenate(people),
+        values=np.concatenate(values),
+    )
