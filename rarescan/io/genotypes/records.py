@@ -125,7 +125,7 @@ class Records:
 
 
 class Thresholds(NamedTuple):
-    """`ConversionOptions` as kernels take them. A threshold of 0 is off."""
+    """`ConversionOptions` as kernels take them. Only `FAILED` is below a threshold that is off."""
 
     min_gq: float
     min_dp: float
@@ -134,14 +134,15 @@ class Thresholds(NamedTuple):
     @classmethod
     def of(cls, options: ConversionOptions) -> "Thresholds":
         least = max(1, round(options.dosage_tolerance * DOSAGE_UNIT))
-        min_gq, min_dp = (float(np.float32(t or 0)) for t in (options.min_gq, options.min_dp))
+        off = np.finfo(np.float32).min
+        min_gq, min_dp = (float(np.float32(t or off)) for t in (options.min_gq, options.min_dp))
         return cls(min_gq, min_dp, least)
 
 
 @inner_kernel
 def _fails(gq: float, dp: float, thresholds: Thresholds) -> bool:
     min_gq, min_dp, _ = thresholds
-    return (gq == FAILED) | (min_gq > 0) & (gq < min_gq) | (min_dp > 0) & (dp < min_dp)
+    return (gq < min_gq) | (dp < min_dp)
 
 
 @inner_kernel

@@ -16,7 +16,6 @@ from tests.io.genotypes.files import (
     copies_in,
     read_all,
     record,
-    vcf_text,
     write_bcf,
     write_vcf,
 )
@@ -104,6 +103,7 @@ def test_the_first_allele_may_have_a_phase_mark(tmp_path, fields):
 
 def test_a_first_record_without_tabs_is_refused_before_the_rest_is_read(tmp_path, small_parts):
     lines = f"{record('0/1 0/0')}\n".encode() * 1000
-    (tmp_path / "a.vcf").write_bytes(vcf_text([], samples=["p", "q"]) + b"\n" + lines)
+    path = write_vcf(tmp_path / "a.vcf", [], samples=["p", "q"])
+    path.write_bytes(path.read_bytes() + b"\n" + lines)
     with pytest.raises(InputError, match=r"a\.vcf: the first record, 1:100, has no tabs"):
-        converted(tmp_path / "a.vcf")
+        converted(path)

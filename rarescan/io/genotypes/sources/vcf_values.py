@@ -63,8 +63,10 @@ def _read_allele(text: NDArray[np.uint8], at: int) -> tuple[int, int]:
 
 @inner_kernel
 def read_call(text: NDArray[np.uint8], at: int) -> tuple[int, int, int]:
-    at += byte_at(text, at) in (_SLASH, _BAR)  # VCF 4.4 may mark the first allele's phase too
-    first, at = _read_allele(text, at)
+    start = at
+    first, at = _read_allele(text, start)
+    if at == UNRECOGNISED and byte_at(text, start) in (_SLASH, _BAR):  # VCF 4.4's first phase mark
+        first, at = _read_allele(text, start + 1)
     second = NO_ALLELE
     if at != UNRECOGNISED and byte_at(text, at) in (_SLASH, _BAR):
         second, at = _read_allele(text, at + 1)
