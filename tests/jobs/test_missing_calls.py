@@ -134,6 +134,18 @@ def test_only_real_effects_are_signals(inputs, tmp_path):
     assert (signals["effect"] < 12).all()
 
 
+def test_another_capture_kit_gives_no_signal(tmp_path):
+    rng, is_case = np.random.default_rng(6), np.arange(20_000) < 1000
+    genotypes = (rng.random((20_000, 100)) < np.linspace(0.001, 0.008, 100)).astype(float)
+    genotypes[:, ::2][~is_case[:, None] & (rng.random((20_000, 50)) < 0.9)] = np.nan
+    table = pd.DataFrame({"IID": [f"p{i}" for i in range(20_000)], "disease": is_case * 1})
+    positions = np.arange(100) + 1
+    sites = pd.DataFrame({"chrom": "1", "pos": positions, "id": ".", "ref": "A", "alt": "G"})
+    vcf = Study(genotypes, sites, table).write_vcf(tmp_path / "cohort.vcf")
+    rarescan.scan(vcf, pheno=table, traits="disease", out=tmp_path / "run", report=False)
+    assert pd.read_csv(tmp_path / "run/signals.tsv", sep="\t").empty
+
+
 def pinpointed(inputs, out, **options):
     options = {"max_maf": 0.03, "report": False, "workers": 1} | options
     rarescan.pinpoint(options.pop("genotypes", inputs[0]), pheno=inputs[1], out=out, **options)

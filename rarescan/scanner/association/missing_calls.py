@@ -6,7 +6,7 @@ called people depart from everyone's. Its carriers are then judged against the c
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -133,7 +133,7 @@ def _departs(sizes: Floats, errors: Floats) -> NDArray[np.bool_]:
     return np.abs(sizes) > np.clip(_BEYOND_CHANCE * errors, NEGLIGIBLE, _LARGE)
 
 
-@kernel
+@partial(kernel, fastmath={"reassoc", "contract"})  # so that the sums are vectorised
 def _power_sums(uncalled: Uncalled, values: Floats) -> Floats:
     """By power, from 1 to 4, and variant: the sum over the uncalled."""
     starts, people = uncalled

@@ -82,7 +82,13 @@ def firth_estimates(
 def _totals(trait: TraitBatch) -> tuple[float, float]:
     """The cohort's summed risks and variances."""
     cohort, variances = trait.batch.cohort, trait.batch.genotypes.projection.variances
-    return float(trait.risks[cohort].sum()), float(variances[cohort].sum())
+    return _sum(trait.risks[cohort]), _sum(variances[cohort])
+
+
+@kernel
+def _sum(values: Floats) -> float:
+    """In order. NumPy's sum rounds otherwise, which can change where Newton's method stops."""
+    return values.sum()
 
 
 @kernel
