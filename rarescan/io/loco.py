@@ -94,7 +94,7 @@ def _read_predictions(path: Place, sample_ids: pa.Array) -> Predictions:
         cells = pa.table({"prediction": words[1:]})
         row = Table(Columns(str(path), ("prediction",)), cells, np.full(len(cells), number))
         values = np.append(row.numbers("prediction"), np.nan)[columns]
-        chromosome = chromosome_key(words[0].as_py())
+        chromosome = chromosome_key(words[0].as_py(), autosomes=None)
         if chromosome in seen:
             raise InputError(f"{path}, line {number}: chromosome {chromosome} is listed twice")
         seen.add(chromosome)
@@ -104,8 +104,6 @@ def _read_predictions(path: Place, sample_ids: pa.Array) -> Predictions:
         raise InputError(f"{path}: the file has samples but no predictions")
     if not predictions:
         raise NoPredictionsError(f"{path}: the predictions are NA for every genotyped sample")
-    if "X" in predictions:
-        predictions.setdefault("Y", predictions["X"])
     return predictions
 
 

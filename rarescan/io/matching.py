@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from rarescan.io.match_counts import MatchCounts, other_build
 from rarescan.io.tables.arrays import as_strings, unnest
 from rarescan.io.variant_names import parse_names, rows_by_chromosome
+from rarescan.scanner.genome import HUMAN_AUTOSOMES, chromosome_key
 from rarescan.scanner.sorting import SortedKeys, distinct
 from rarescan.scanner.spelling import Alleles, Texts, hash_texts, trim_alleles
 
@@ -158,11 +159,11 @@ class VariantIndex:
         columns = {name: labels[name] for name in names}
         return VariantIndex.build(**columns, untrimmed_too=True, opaque=True)
 
-    def match(self, labels: Labels) -> Matches:
+    def match(self, labels: Labels, autosomes: int = HUMAN_AUTOSOMES) -> Matches:
         """Find these variants among labels that hold all of their candidates."""
-        return self.hits(labels).best()
+        return self.hits(labels, autosomes=autosomes).best()
 
-    def hits(self, labels: Labels, first_index: int = 0) -> Hits:
+    def hits(self, labels: Labels, first_index: int = 0, autosomes: int = HUMAN_AUTOSOMES) -> Hits:
         """Look for these variants in a block of labels, which are numbered from `first_index`.
 
         An exact ID is opaque: it names its variant, whatever position and alleles it spells.
@@ -171,8 +172,11 @@ class VariantIndex:
         """
         other = VariantIndex.of_labels(labels, ids=bool(len(self.by_id.keys)))
         pairs, in_range = [self.by_id.pairs(other.by_id)], 0
+        by_key: dict[str, list[SortedKeys]] = {}
+        for chrom, ours in self.by_position.items():
+            by_key.setdefault(chromosome_key(chrom, autosomes), []).append(ours)
         for chrom, theirs in other.by_position.items():
-            if (ours := self.by_position.get(chrom)) is not None:
+            for ours in by_key.get(chromosome_key(chrom, autosomes), ()):
                 pairs.append(ours.pairs(theirs))
                 in_range += len(ours.within(theirs).keys)
         rows, found = (np.concatenate(side) for side in zip(*pairs, strict=True))

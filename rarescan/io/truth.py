@@ -52,7 +52,7 @@ def read_truth(
             "place": [f"{columns.row_noun} {line}" for line in table.lines],
         }
     )
-    genotyped = np.isin(keys, list(map(chromosome_key, chromosomes)))
+    genotyped = np.isin(list(map(chromosome_key, keys)), list(map(chromosome_key, chromosomes)))
     if not genotyped.any():
         table.fail(0, chrom, "is not a chromosome of the run's genotypes, nor is any other row's")
     if trait is None:

@@ -25,7 +25,7 @@ def _key(chrom: str) -> str:
     chrom = chrom.strip()
     if _FLOAT.fullmatch(chrom) and (number := float(chrom.replace(",", "."))).is_integer():
         chrom = str(int(number))
-    return chromosome_key(chrom)
+    return chromosome_key(chrom, autosomes=None)  # only the genotypes say whether 23 is X
 
 
 def chromosome_keys(names: object) -> pa.Array:

@@ -15,7 +15,6 @@ from rarescan.io.tables.reader import name_of
 from rarescan.jobs.execution import Executor
 from rarescan.jobs.scan.cohort import Cohort
 from rarescan.scanner.array_types import Floats, Indexes
-from rarescan.scanner.genome import chromosome_key
 from rarescan.scanner.simulation.trait_design import CLASSES, TraitDesign
 from rarescan.scanner.simulation.traits import Causal, GeneRows, Pool, choose_causal, trait_values
 from rarescan.scanner.variants import Variants
@@ -131,11 +130,15 @@ def _gene_spans(cohort: Cohort, genes: TableSource | None) -> pd.DataFrame:
     if genes is None:
         return pd.DataFrame(columns=["chrom", "start", "end"])
     definitions, chromosomes = read_genes(genes), cohort.genotypes.chromosomes
-    spans = definitions.intervals.groupby("set").agg(
-        {"chrom": "first", "start": "min", "end": "max"}
+    spans = (
+        definitions.intervals_in(cohort.genotypes.autosomes)
+        .groupby("set")
+        .agg({"chrom": "first", "start": "min", "end": "max"})
     )
     spans.index = pd.Index(np.take(definitions.names, spans.index), name="name")
-    spans["chrom"] = spans["chrom"].map({chromosome_key(c): n for n, c in enumerate(chromosomes)})
+    spans["chrom"] = spans["chrom"].map(
+        {cohort.genotypes.key_of(c): n for n, c in enumerate(chromosomes)}
+    )
     if spans["chrom"].isna().all():
         raise InputError(
             f"{name_of(genes)}: no gene is on a chromosome of the genotypes, which has "

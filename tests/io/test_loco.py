@@ -17,9 +17,9 @@ def read(tmp_path, loco=LOCO, *, sample_ids=("a", "b", "s_2", "new"), traits=("b
 
 def test_predictions_follow_the_genotypes_samples(tmp_path):
     predictions = read(tmp_path)["bmi"]
-    assert list(predictions) == ["1", "X", "Y"]
+    assert list(predictions) == ["1", "23"]
     np.testing.assert_array_equal(predictions["1"], [-1, 0.5, 2, np.nan])
-    np.testing.assert_array_equal(predictions["X"], [3, np.nan, 4, np.nan])
+    np.testing.assert_array_equal(predictions["23"], [3, np.nan, 4, np.nan])
 
 
 def test_genotype_ids_may_be_fid_iid_already(tmp_path):
@@ -36,7 +36,7 @@ def test_genotype_ids_may_be_fid_iid_already(tmp_path):
         ({"loco": LOCO.replace("0.5", "x")}, "line 2.*'x' is not a number"),
         ({"loco": LOCO.replace("0_gone", "1_b")}, "both 0_b and 1_b"),
         ({"loco": "IID a\n1 2\n"}, "starts with FID_IID"),
-        ({"loco": LOCO + "X 1 2 3 4\n"}, "line 4: chromosome X is listed twice"),
+        ({"loco": LOCO + "chr23 1 2 3 4\n"}, "line 4: chromosome 23 is listed twice"),
     ],
 )
 def test_faults_are_named(tmp_path, options, message):

@@ -154,7 +154,9 @@ def _read(
         variants = VariantIndex.build(
             **{name: chunk.sites[name] for name in chunk.sites.column_names}
         )
-        rows, labels, swapped, counts = variants.match(sites.genotypes.labels(index))
+        rows, labels, swapped, counts = variants.match(
+            sites.genotypes.labels(index), sites.genotypes.autosomes
+        )
         result.counts += MatchCounts(counts.matched, counts.ref_mismatches)
         if result.counts.ref_mismatches >= _DECISIVE_MISMATCHES and other_build(result.counts):
             break

@@ -72,7 +72,8 @@ def read_mask_file(path: str) -> dict[str, Rule]:
 def read_strata_regions(path: str, sites: Sites) -> strata.Strata:
     """Regions are strata by their names, unless they have none or too many."""
     regions = read_sets(path)
-    rows = regions.intervals[regions.intervals["chrom"].isin(list(sites.numbers))]
+    rows = regions.intervals_in(sites.genotypes.autosomes)
+    rows = rows[rows["chrom"].isin(list(sites.numbers))]
     if rows.empty:
         raise InputError(f"{path}: it has no region on a chromosome of the genotypes")
     names, code = regions.names, rows["set"].to_numpy()

@@ -32,7 +32,7 @@ from rarescan.scanner.annotation.strata import Strata
 from rarescan.scanner.annotation.table import Annotations, Need, RowFinder, Rule
 from rarescan.scanner.annotation.vocabulary import column_key
 from rarescan.scanner.annotation.weights import Weighting
-from rarescan.scanner.genome import Region, chromosome_key
+from rarescan.scanner.genome import Region
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ def plan_annotations(
 
     gene_sets = None
     if genes:
-        keys = list(map(chromosome_key, genotypes.chromosomes))
+        keys = list(sites.numbers)
         gene_sets = annotated_genes(table, keys, sites.first_index)
         if not gene_sets.names:
             raise InputError("the annotations put no genotyped variant in a gene")

@@ -1,7 +1,7 @@
 """Where the genotypes have variants, so that most rows of a huge file are dropped at once."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -24,6 +24,8 @@ class LabelledGenotypes(Protocol):
     @property
     def chromosomes(self) -> tuple[str, ...]: ...
     @property
+    def autosomes(self) -> int: ...
+    @property
     def blocks(self) -> Any: ...
     @property
     def sources(self) -> tuple[str, ...]: ...
@@ -44,7 +46,8 @@ class Sites:
     def __init__(self, genotypes: LabelledGenotypes, region: Region | None = None) -> None:
         self.genotypes = genotypes
         self.region = region
-        self.numbers = {chromosome_key(name): at for at, name in enumerate(genotypes.chromosomes)}
+        self.key_of = partial(chromosome_key, autosomes=genotypes.autosomes)
+        self.numbers = {self.key_of(name): at for at, name in enumerate(genotypes.chromosomes)}
         blocks = genotypes.blocks
         firsts = np.searchsorted(blocks.chrom, np.arange(len(self.numbers)))
         self.n_variants = int(blocks.n_variants.sum())
@@ -65,7 +68,7 @@ class Sites:
         """The variants whose position, as written or trimmed, is each row's."""
         rows, index, in_range = [np.empty(0, np.int64)], [np.empty(0, np.int64)], 0
         for key, on in rows_by_chromosome(chrom).items():
-            if (number := self.numbers.get(key)) is not None:
+            if (number := self.numbers.get(self.key_of(key))) is not None:
                 theirs, ours = SortedKeys.of(_keys(position[on]), on), self._on(number)
                 found, offsets = theirs.pairs(ours)
                 rows.append(found)
@@ -75,7 +78,7 @@ class Sites:
 
     def wanted_positions(self, chrom: str) -> NDArray[np.int64]:
         """The ascending positions to look up in an indexed file."""
-        key, region = chromosome_key(chrom), self.region
+        key, region = self.key_of(chrom), self.region
         if key not in self.numbers or (region is not None and region.chrom != key):
             return np.empty(0, np.int64)
         positions = self._on(self.numbers[key]).keys.astype(np.int64)

@@ -136,6 +136,12 @@ class Genotypes:
         )
 
     @property
+    def made_before_ft(self) -> dict[str, list[str]]:
+        """The source files of each store that an earlier version made, without reading FT."""
+        old = (one for one in self._stores if "keep_failed_calls" not in one.manifest["options"])
+        return {store.path: store.manifest["sources"] for store in old}
+
+    @property
     def conversion_counts(self) -> dict[str, int]:
         """What conversion read and changed, over all samples and stores."""
         counts: Counter[str] = Counter()

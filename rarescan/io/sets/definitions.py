@@ -16,6 +16,7 @@ from rarescan.io.matching import Hits, Labels, Matches, VariantIndex, hash_strin
 from rarescan.io.sets.words import SPREADSHEET_ERROR
 from rarescan.io.tables.arrays import as_strings
 from rarescan.io.variant_names import parse_names
+from rarescan.scanner.genome import HUMAN_AUTOSOMES, chromosome_key
 
 _NO_NUMBERS = np.array([], np.int64)
 
@@ -41,12 +42,16 @@ class SetDefinitions:
     are_lists: bool = False
     layout: str = ""  # what the file was read as, for messages
 
-    def match(self, labels: Labels) -> Matches:
+    def match(self, labels: Labels, autosomes: int = HUMAN_AUTOSOMES) -> Matches:
         """Pair rows of `variants` with positions in a table of chrom, pos, id, ref and alt.
 
         A set may list one variant twice, in two spellings or two categories.
         """
-        return self.index.match(labels)
+        return self.index.match(labels, autosomes)
+
+    def intervals_in(self, autosomes: int) -> pd.DataFrame:
+        """`intervals`, in which numbers that stand for X, Y and MT in a species are those."""
+        return with_keys(self.intervals, autosomes)
 
     def check_matches(self, counts: MatchCounts) -> dict[str, float]:
         """Refuse another genome build, given all blocks' counts. Return the figures to report."""
@@ -92,6 +97,12 @@ class SetDefinitions:
         # A record's ID may be on several rows, one for each ALT allele.
         also_found = names.filter(~left & np.asarray(pc.is_in(names, missed)))
         return missed.filter(pc.invert(pc.is_in(missed, also_found))).to_pylist()
+
+
+def with_keys(table: pd.DataFrame, autosomes: int) -> pd.DataFrame:
+    """Turn a `chrom` column into the species' chromosome keys."""
+    keys = {name: chromosome_key(name, autosomes) for name in table["chrom"].unique()}
+    return table.assign(chrom=table["chrom"].map(keys))
 
 
 def from_intervals(source: str, intervals: pd.DataFrame) -> SetDefinitions:

@@ -18,7 +18,7 @@ from rarescan.jobs.pinpoint.settings import PinpointSettings
 from rarescan.jobs.scan.cohort import Cohort
 from rarescan.scanner.annotation.genes import AnnotatedGenes
 from rarescan.scanner.array_types import Floats, Indexes
-from rarescan.scanner.genome import Region, chromosome_key
+from rarescan.scanner.genome import Region
 from rarescan.scanner.ragged import expand_ranges, owners_of
 from rarescan.scanner.variants import Variants
 
@@ -112,7 +112,7 @@ def _memberships(
     if genes is not None:
         names, sets, indexes = genes.names, owners_of(genes.starts), genes.indexes
     elif definitions is None:
-        regions = [region] if region else map(Region, map(chromosome_key, genotypes.chromosomes))
+        regions = [region] if region else map(Region, map(genotypes.key_of, genotypes.chromosomes))
         return [str(settings.shared.region or "all")], *_inside(
             genotypes, _as_intervals(list(regions))
         )
@@ -120,7 +120,7 @@ def _memberships(
         rows, indexes, _ = cohort.match(definitions, executor)
         names, sets = definitions.names, definitions.variants["set"].to_numpy()[rows]
     else:
-        names, intervals = definitions.names, definitions.intervals
+        names, intervals = definitions.names, definitions.intervals_in(genotypes.autosomes)
         intervals = intervals[intervals["set"].isin(_asked(settings, names))]
         if region is not None:  # so that a whole genome's genes do not count against the limit
             meets = (intervals["start"] <= region.end) & (intervals["end"] >= region.start)
@@ -147,7 +147,7 @@ def _inside(
     genotypes: Genotypes, intervals: pd.DataFrame, *, limited: bool = True
 ) -> tuple[Indexes, Indexes]:
     """Pairs of a set's number and the index of a variant within one of its intervals."""
-    blocks, keys = genotypes.blocks, list(map(chromosome_key, genotypes.chromosomes))
+    blocks, keys = genotypes.blocks, list(map(genotypes.key_of, genotypes.chromosomes))
     sets, indexes, count = [np.empty(0, np.int64)], [np.empty(0, np.int64)], 0
     for block in range(len(blocks)):
         here = intervals[
@@ -171,7 +171,7 @@ def _span(genotypes: Genotypes, variants: Variants) -> Region | None:
     """The stretch of the annotations that needs reading, if the locus is on one chromosome."""
     if variants.chrom[0] != variants.chrom[-1]:
         return None
-    chrom = chromosome_key(genotypes.chromosomes[variants.chrom[0]])
+    chrom = genotypes.key_of(genotypes.chromosomes[variants.chrom[0]])
     return Region(chrom, int(variants.position[0]), int(variants.position[-1]))
 
 

@@ -25,6 +25,11 @@ class Cohort:
     samples: Indexes
     variant_filter: VariantFilter
 
+    def __post_init__(self) -> None:
+        if region := self.variant_filter.region:  # only the genotypes say whether 23 is X
+            region = replace(region, chrom=self.genotypes.key_of(region.chrom))
+            object.__setattr__(self, "variant_filter", replace(self.variant_filter, region=region))
+
     def with_common_variants(self) -> "Cohort":
         return replace(self, variant_filter=replace(self.variant_filter, max_maf=_ANY_FREQUENCY))
 
@@ -97,5 +102,5 @@ def _match_block(
     genotypes: Genotypes, definitions: SetDefinitions, block: int
 ) -> tuple[Indexes, Indexes, MatchCounts]:
     first, size = genotypes.blocks.first_index[block], genotypes.blocks.n_variants[block]
-    matches = definitions.match(genotypes.labels(first + np.arange(size)))
+    matches = definitions.match(genotypes.labels(first + np.arange(size)), genotypes.autosomes)
     return matches.rows, first + matches.labels, matches.counts

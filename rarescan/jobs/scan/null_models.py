@@ -25,7 +25,6 @@ from rarescan.scanner.association.null_model import (
     fit_quantitative,
     separating_covariates,
 )
-from rarescan.scanner.genome import chromosome_key
 from rarescan.scanner.numerics.streams import stream_key
 from rarescan.scanner.signals.fit import measured_residuals
 
@@ -81,8 +80,14 @@ def offsets_by_chromosome(
 ) -> dict[str, Offsets]:
     """Each trait's leave-one-chromosome-out predictions for the cohort."""
     offsets: dict[str, Offsets] = {}
-    for trait, by_key in predictions.items():
-        keys = {n: chromosome_key(cohort.genotypes.chromosomes[n]) for n in chromosomes}
+    for trait, by_name in predictions.items():
+        by_key: dict[str, Floats] = {}
+        for name, values in by_name.items():
+            if by_key.setdefault(key := cohort.genotypes.key_of(name), values) is not values:
+                raise InputError(f"--loco lists chromosome {key} twice for {trait}")
+        if "X" in by_key:
+            by_key.setdefault("Y", by_key["X"])
+        keys = {n: cohort.genotypes.key_of(cohort.genotypes.chromosomes[n]) for n in chromosomes}
         if missing := [key for key in keys.values() if key not in by_key]:
             raise InputError(
                 f"--loco has no predictions of {trait} for chromosome {missing[0]}. "

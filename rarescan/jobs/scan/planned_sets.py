@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 
 from rarescan.errors import InputError
 from rarescan.io.sets import SetDefinitions
+from rarescan.io.sets.definitions import with_keys
 from rarescan.jobs.execution import Executor
 from rarescan.jobs.scan.cohort import Cohort
 from rarescan.scanner.array_types import Indexes
 from rarescan.scanner.association.catalogue import Note
-from rarescan.scanner.genome import Region, chromosome_key, chromosome_order
+from rarescan.scanner.genome import Region, chromosome_order
 from rarescan.scanner.ragged import starts_of
 from rarescan.scanner.sets import SetRanges
 from rarescan.scanner.windows import Windows
@@ -95,12 +96,10 @@ def plan_defined_sets(
         locate = _locate_listed(definitions.variants["set"].to_numpy()[rows], indexes)
         listed = definitions.variants[definitions.variants["chrom"] != ""]
         places = listed[["set", "chrom"]].assign(start=listed["pos"], end=listed["pos"])
+        places = with_keys(places, cohort.genotypes.autosomes)
     else:
-        locate, matches, places = (
-            _locate_intervals(definitions.intervals),
-            {},
-            definitions.intervals,
-        )
+        places = definitions.intervals_in(cohort.genotypes.autosomes)
+        locate, matches = _locate_intervals(places), {}
     found, census = _find_ranges(cohort, locate, executor)
     if not len(found["set"]):
         raise InputError(
@@ -120,7 +119,7 @@ def plan_listed_sets(
     found, census = _find_ranges(cohort, _locate_listed(sets, indexes), executor)
     one = np.unique(sets, return_index=True)[1]
     labels = cohort.genotypes.labels(indexes[one])
-    chrom = [chromosome_key(name) for name in labels["chrom"].to_pylist()]
+    chrom = [cohort.genotypes.key_of(name) for name in labels["chrom"].to_pylist()]
     places = pd.DataFrame({"set": sets[one], "chrom": chrom, "start": labels["pos"]})
     return _assemble(cohort, names, found, places.assign(end=places["start"]), census)
 
@@ -159,7 +158,7 @@ def _chromosomes(
             by_block[:, block] = len(survey.indexes), survey.entries
         if any(len(survey.indexes) for survey in surveys):
             _, _, *columns = zip(*surveys, strict=True)
-            yield _Chromosome(number, chromosome_key(name), *map(np.concatenate, columns))
+            yield _Chromosome(number, cohort.genotypes.key_of(name), *map(np.concatenate, columns))
 
 
 def _find_ranges(
@@ -203,14 +202,14 @@ def _assemble(
 ) -> PlannedSets:
     """Label a set by its members on its first chromosome or, if it has none, by `places`."""
     chromosomes = cohort.genotypes.chromosomes
-    keys = np.array([chromosome_key(name) for name in chromosomes], object)
+    keys = np.array([cohort.genotypes.key_of(name) for name in chromosomes], object)
     ranges = pd.DataFrame(found).sort_values(["set", "first"])
     members = ranges[["set", "start", "end"]].assign(chrom=keys[ranges["chrom"]])
     spans = pd.concat([members, places[~places["set"].isin(ranges["set"])]])
     spans = spans[spans["chrom"] == spans.groupby("set")["chrom"].transform("first")]
     table = spans.groupby("set").agg({"chrom": "first", "start": "min", "end": "max"})
     table = table.reindex(range(len(names)))
-    known = sorted(table["chrom"].dropna().unique(), key=chromosome_order)
+    known = sorted(table["chrom"].dropna().unique(), key=lambda key: chromosome_order(key, None))
     table["rank"] = table["chrom"].map({key: rank for rank, key in enumerate(known)})
     table = table.assign(name=names).sort_values(["rank", "start", "end", "name"])
 

@@ -164,7 +164,7 @@ class ScanSettings:
 
     @property
     def variant_filter(self) -> VariantFilter:
-        region = None if self.region is None else Region.parse(str(self.region))
+        region = None if self.region is None else Region.parse(str(self.region), autosomes=None)
         return VariantFilter(self.max_maf, self.min_call_rate, tuple(self.allow_filters), region)
 
     @property

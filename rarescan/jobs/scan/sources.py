@@ -37,6 +37,8 @@ class GenotypeSources:
                         f"--{name.replace('_', '-')} applies when a store is made, and {path} was "
                         "made otherwise. Convert the genotypes again with that option"
                     )
+        if stores and not options.keep_failed_calls:
+            _refuse_failed_calls(stores)
         return cls(stores, files, options)
 
     def sample_ids(self) -> list[str]:
@@ -93,6 +95,23 @@ class GenotypeSources:
         from rarescan.jobs.convert import recipe
 
         return recipe(self.files, self.options)
+
+
+def _refuse_failed_calls(stores: Genotypes) -> None:
+    """Stop at a store from before FORMAT/FT was read, if its files are at hand and have FT."""
+    for store, files in stores.made_before_ft.items():
+        from rarescan.io.genotypes.sources import open_source
+
+        for file in files:
+            try:
+                fields = open_source(locate(file), ConversionOptions()).fields
+            except (InputError, OSError):
+                continue
+            if "FT" in fields:
+                raise InputError(
+                    f"{store} was made by an earlier version, which kept the calls of {file} that "
+                    "fail FORMAT/FT. Convert it again with --overwrite, or give --keep-failed-calls"
+                )
 
 
 def _stores_of(run: RunFolder, stores: list[Location]) -> list[Location]:

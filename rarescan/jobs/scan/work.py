@@ -27,7 +27,6 @@ from rarescan.scanner.annotation.signatures import LEFT_OUT, SetSignatures, set_
 from rarescan.scanner.annotation.table import Annotations
 from rarescan.scanner.annotation.vocabulary import COMBINED
 from rarescan.scanner.array_types import Indexes
-from rarescan.scanner.genome import chromosome_key
 from rarescan.scanner.ragged import owners_of
 from rarescan.scanner.signals.search import SearchSettings
 
@@ -91,7 +90,7 @@ class Work:
         """The numbers of those on which anything is tested."""
         genotypes, region = self.cohort.genotypes, self.cohort.variant_filter.region
         if "single" in self.settings.tests:
-            keys = enumerate(map(chromosome_key, genotypes.chromosomes))
+            keys = enumerate(map(genotypes.key_of, genotypes.chromosomes))
             return [number for number, key in keys if region is None or key == region.chrom]
         blocks = genotypes.blocks.holding(self.sets.ranges.first)
         return np.unique(genotypes.blocks.chrom[blocks]).tolist()

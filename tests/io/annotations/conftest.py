@@ -36,6 +36,8 @@ class Cohort:
         position = self.table["pos"].to_numpy()
         self.variants = Variants(np.arange(n), chrom, position, mac, mac / 1000, mac > 0, None)
 
+    autosomes = 22
+
     def labels(self, indexes):
         return self.table.take(indexes)
 

@@ -67,6 +67,9 @@ def test_a_store_from_before_ft_opens_but_is_not_up_to_date(tmp_path):
     assert Genotypes.open([store]).conversion_options[0]["keep_failed_calls"]
     with pytest.raises(InputError, match=r"earlier version.*FORMAT/FT.*--overwrite"):
         rarescan.convert(path, out=store, workers=1)
+    (tmp_path / "p.tsv").write_text("IID\tY\ns0\t1.5\n")
+    with pytest.raises(InputError, match=r"earlier version.*FORMAT/FT.*--keep-failed-calls"):
+        rarescan.scan(store, pheno=tmp_path / "p.tsv", traits=["Y"], out=tmp_path / "run")
 
 
 @pytest.mark.parametrize("kind", ["vcf", "undeclared", "bcf", "bed"])
