@@ -128,4 +128,4 @@ def match_variants(
 
 def _match_block(genotypes: Genotypes, index: VariantIndex, block: int) -> Hits:
     first, size = genotypes.blocks.first_index[block], genotypes.blocks.n_variants[block]
-    return index.hits(genotypes.labels(first + np.arange(size)), first)
+    return index.hits(genotypes.labels(first + np.arange(size)), first, genotypes.autosomes)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rarescan.errors import InputError
+from rarescan.io.genotypes import Genotypes
 from rarescan.io.phenotypes import Phenotypes, Trait
 from rarescan.io.phenotypes.loco import Predictions
 from rarescan.io.runs.record import ScanTrait
@@ -47,7 +48,8 @@ def offsets_of(
     """
     genotypes = cohort.genotypes
     keys = {n: genotypes.key_of(genotypes.chromosomes[n]) for n in sorted({*needed, *optional})}
-    for trait, by_key in predictions.items():
+    keyed = {trait: _by_key(trait, by_name, genotypes) for trait, by_name in predictions.items()}
+    for trait, by_key in keyed.items():
         if missing := [keys[number] for number in needed if keys[number] not in by_key]:
             raise InputError(
                 f"--loco has no predictions of {trait} for chromosome {missing[0]}. "
@@ -56,8 +58,19 @@ def offsets_of(
         keys = {number: key for number, key in keys.items() if key in by_key}
     return {
         trait: {number: by_key[key][cohort.samples] for number, key in keys.items()}
-        for trait, by_key in predictions.items()
+        for trait, by_key in keyed.items()
     }
+
+
+def _by_key(trait: str, by_name: Predictions, genotypes: Genotypes) -> dict[str, Floats]:
+    """Only the genotypes' species says whether the file's chromosome 23 is X."""
+    by_key: dict[str, Floats] = {}
+    for name, values in by_name.items():
+        if by_key.setdefault(key := genotypes.key_of(name), values) is not values:
+            raise InputError(f"--loco lists chromosome {key} twice for {trait}")
+    if "X" in by_key:
+        by_key.setdefault("Y", by_key["X"])
+    return by_key
 
 
 def group_traits(phenotypes: Phenotypes, offsets: Mapping[str, Offsets]) -> list[UnfittedGroup]:

@@ -14,6 +14,7 @@ from rarescan.errors import InputError
 from rarescan.io.runs.record import MatchRecord, VariantsRecord
 from rarescan.io.runs.state import PlannedSets
 from rarescan.io.sets import SetDefinitions
+from rarescan.io.sets.definitions import with_keys
 from rarescan.jobs.cohort import Cohort, match_variants
 from rarescan.jobs.execution import Executor
 from rarescan.scanner.array_types import Indexes
@@ -78,12 +79,10 @@ def find_defined_sets(
         locate = _locate_listed(definitions.variants["set"].to_numpy()[rows], indexes)
         listed = definitions.variants[definitions.variants["chrom"] != ""]
         places = listed[["set", "chrom"]].assign(start=listed["pos"], end=listed["pos"])
+        places = with_keys(places, cohort.genotypes.autosomes)
     else:
-        locate, matches, places = (
-            _locate_intervals(definitions.intervals),
-            None,
-            definitions.intervals,
-        )
+        places = definitions.intervals_in(cohort.genotypes.autosomes)
+        locate, matches = _locate_intervals(places), None
     found, census = _find_ranges(cohort, locate, executor)
     if not len(found["set"]):
         raise InputError(

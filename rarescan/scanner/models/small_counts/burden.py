@@ -81,7 +81,13 @@ def firth_estimates(
 def _totals(covariance: SetCovariance, risks: Floats) -> tuple[float, float]:
     """The cohort's summed risks and variances."""
     cohort, variances = covariance.cohort, covariance.genotypes.projection.variances
-    return float(risks[cohort].sum()), float(variances[cohort].sum())
+    return _sum(risks[cohort]), _sum(variances[cohort])
+
+
+@kernel
+def _sum(values: Floats) -> float:
+    """In order. NumPy's sum rounds otherwise, and ties among exact tails can then fall otherwise."""
+    return values.sum()
 
 
 @kernel
