@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from rarescan.options.scan import AssociationOptions
-from rarescan.scanner.association.catalogue import result_fields, run_tests
-from rarescan.scanner.models import Design
+from rarescan.scanner.association.catalogue import run_tests
+from rarescan.scanner.models import MODELS, Design
 from rarescan.scanner.ragged import starts_of
-from rarescan.scanner.scores.genotypes import analyse, variant_sums
+from rarescan.scanner.scores.set_scores import SetCovariance
 from rarescan.scanner.sets import VariantSets
 from rarescan.scanner.variants import CarrierLists
 
@@ -43,25 +43,24 @@ def variant_sets(sets, weights=None):
     return VariantSets(starts_of([len(each) for each in sets]), members, weights)
 
 
-def trait_batch(genotypes, y, covariates, sets=None, *, weights=None, transform=False, **options):
+def scores_and_model(
+    genotypes, y, covariates, sets=None, *, weights=None, transform=False, **options
+):
     """A trait of zeros and ones is binary. `sets` default to one of all the variants."""
     design = Design.of(covariates, [f"c{i}" for i in range(covariates.shape[1])], ~np.isnan(y))
-    if set(y[~np.isnan(y)]) == {0, 1}:
-        model, projection = fit_binary("y", y, design)
-    else:
-        model = fit_quantitative("y", y, design, transform=transform)
-        projection = design.projection()
-    analysed = analyse(carrier_lists(genotypes), projection)
+    kind = MODELS["binary" if set(y[~np.isnan(y)]) == {0, 1} else "quantitative"]
+    tie_breaks = np.random.default_rng(0).random(len(y)) if transform else None
+    model = kind.fit("y", y, design, tie_breaks=tie_breaks)
     sets = variant_sets([np.arange(genotypes.shape[1])] if sets is None else sets, weights)
-    batch = SetBatch.of(analysed, np.nanmean(genotypes, axis=0) / 2, sets, np.arange(sets.n_sets))
-    scores = variant_sums(analysed, model.residuals)
-    return TraitBatch(batch, model, scores, AssociationOptions(**options))
+    analysed, maf = model.analyse(carrier_lists(genotypes)), np.nanmean(genotypes, axis=0) / 2
+    covariance = SetCovariance.of(analysed, maf, sets, np.arange(sets.n_sets))
+    return model.score([covariance], AssociationOptions(**options))[0], model
 
 
 def results(test, *args, **options):
     """One test's result fields, and p, with a row per set."""
-    table = run_tests(trait_batch(*args, **options), [test])
-    frame = pd.DataFrame(table[:, :, 0].T, columns=result_fields([test]))
+    fields = run_tests(*scores_and_model(*args, **options), [test])
+    frame = pd.DataFrame({name: values[:, 0] for name, values in fields.items()})
     return frame.assign(p=10.0 ** -frame["neg_log10_p"])
 
 

@@ -25,9 +25,10 @@ from rarescan.scanner.association.burden import set_burdens
 from rarescan.scanner.association.catalogue import run_tests
 from rarescan.scanner.association.skat import skat_statistic
 from rarescan.scanner.association.vt import threshold_scores
-from rarescan.scanner.models import Design
+from rarescan.scanner.models import MODELS, Design
 from rarescan.scanner.ragged import owners_of, starts_of
 from rarescan.scanner.scores.genotypes import analyse, variant_sums, weighted_sums
+from rarescan.scanner.scores.set_scores import SetCovariance
 from rarescan.scanner.sets import VariantSets
 from rarescan.scanner.windows import Windows
 
@@ -76,14 +77,14 @@ class Case:
         self.kind, self.variants, self.sets, self.rng = kind, variants, sets, rng
         covariates, self.predictor = covariates_of(variants, rng)
         self.design = Design.of(covariates, [f"c{k}" for k in range(10)], np.ones(PEOPLE, bool))
-        self.shared_batch = self.batch(self.design.projection())
+        self.shared = self.covariance(self.design.projection)
         if kind in CASE_SHARES:
             gap = lambda a: special.expit(a + self.predictor).mean() - CASE_SHARES[kind]  # noqa: E731
             self.risks = special.expit(optimize.brentq(gap, -20, 20) + self.predictor)
 
-    def batch(self, projection):
+    def covariance(self, projection):
         genotypes = analyse(self.variants.carriers, projection)
-        return SetBatch.of(
+        return SetCovariance.of(
             genotypes, self.variants.maf, self.sets, self.sets.keys(self.variants.position)
         )
 
@@ -91,67 +92,78 @@ class Case:
         """A null trait as the defaults see it, and as the textbook test does."""
         if self.kind in CASE_SHARES:
             y = (self.rng.random(PEOPLE) < self.risks) * 1.0
-            model, projection = fit_binary(name, y, self.design)
-            genotypes = analyse(self.variants.carriers, projection)
-            batch, plain = replace(self.shared_batch, genotypes=genotypes), model
+            model = plain = MODELS["binary"].fit(name, y, self.design)
+            covariance = replace(self.shared, genotypes=model.analyse(self.variants.carriers))
         else:
-            y, batch = QUANTITATIVE[self.kind](self.rng, self.predictor), self.shared_batch
+            y, covariance = QUANTITATIVE[self.kind](self.rng, self.predictor), self.shared
             model, plain = (
-                fit_quantitative(name, y, self.design, transform=t) for t in (True, False)
+                MODELS["quantitative"].fit(name, y, self.design, tie_breaks=ties)
+                for ties in (np.random.default_rng(0).random(PEOPLE), None)
             )
         return [
-            TraitBatch(batch, each, variant_sums(batch.genotypes, each.residuals), options)
+            (each.score([covariance], options)[0], each)
             for each, options in (
                 (model, AssociationOptions()),
-                (plain, AssociationOptions(small_counts=False)),
+                (plain, AssociationOptions(binary_tails="normal")),
             )
         ]
 
 
-def skat_distance(trait):
+def skat_distance(scores, model):
     """From sums over each set's variants alone. Leaving out LD can only overstate it."""
-    genotypes, sets = trait.batch.genotypes, trait.batch.weighted
+    genotypes, sets = scores.covariance.genotypes, scores.covariance.weighted
     squared, v = genotypes._replace(values=genotypes.values**2), genotypes.projection.variances
     variances = variant_sums(squared, v) - np.einsum(
         "ij,ij->i", genotypes.loadings, genotypes.loadings
     )
     spread = 2 * variances**2
-    if trait.model.risks is not None:
+    if model.is_discrete:
         spread = np.maximum(spread + variant_sums(squared, v * (1 - 6 * v)), 1e-12)
     squares = sets.weights**2
     mean = weighted_sums(sets._replace(weights=squares), variances)
     sd = np.sqrt(weighted_sums(sets._replace(weights=squares**2), spread))
-    return (skat_statistic(trait) - mean) / sd
+    return (skat_statistic(scores) - mean) / sd
 
 
-def far_burden(trait):
-    burdens = trait.batch.shared(set_burdens)
-    return weighted_sums(burdens.sets, trait.scores) ** 2 > NEAR_Z**2 * burdens.variances
+def far_burden(scores):
+    burdens = scores.covariance.shared(set_burdens)
+    return weighted_sums(burdens.sets, scores.values) ** 2 > NEAR_Z**2 * burdens.variances
 
 
-def far_threshold(trait):
-    thresholds, z = threshold_scores(trait)
-    return np.bincount(owners_of(thresholds.starts), np.abs(z) > NEAR_Z, len(trait.batch.keys)) > 0
+def far_threshold(scores):
+    thresholds, z = threshold_scores(scores)
+    return (
+        np.bincount(owners_of(thresholds.starts), np.abs(z) > NEAR_Z, len(scores.covariance.keys))
+        > 0
+    )
 
 
 def may_be_small(trait, test):
     """Flags the sets that are worth testing, or None where testing them all is as cheap."""
+    scores, model = trait
     if test in ("vt", "vt-perm"):
-        return trait.shared(far_threshold)
+        return scores.shared(far_threshold)
     if test in ("skat-o", "acat-o"):
-        either = (trait.shared(skat_distance) > NEAR_Z) | trait.shared(far_burden)
-        return either if test == "skat-o" else either | (trait.shared(acat_v).log_p < np.log(0.005))
-    if test in ("skat", "burden") and trait.model.risks is not None:
+        either = (scores.shared(skat_distance, model) > NEAR_Z) | scores.shared(far_burden)
         return (
-            trait.shared(skat_distance) > NEAR_SKAT if test == "skat" else trait.shared(far_burden)
+            either
+            if test == "skat-o"
+            else either | (scores.shared(acat_v, model).log_p < np.log(0.005))
+        )
+    if test in ("skat", "burden") and model.is_discrete:
+        return (
+            scores.shared(skat_distance, model) > NEAR_SKAT
+            if test == "skat"
+            else scores.shared(far_burden)
         )
     return None
 
 
-def heights_of(trait, test, chosen=None):
+def neg_log10_p_of(trait, test, chosen=None):
+    scores, model = trait
     if chosen is not None:
-        trait = replace(trait, batch=trait.batch.take(np.flatnonzero(chosen)))
-    return run_tests(trait, [test])[0, :, 0]
+        scores = replace(scores, covariance=scores.covariance.take(np.flatnonzero(chosen)))
+    return run_tests(scores, model, [test])["neg_log10_p"][:, 0]
 
 
 def measure(case, share):
@@ -165,17 +177,18 @@ def measure(case, share):
             if number >= max(2, share * wanted / n_sets):
                 continue
             if test == TEXTBOOK:
-                heights = heights_of(textbook, "skat")
+                neg_log10_p = neg_log10_p_of(textbook, "skat")
             elif test == "single":
-                heights = heights_of(replace(trait, batch=replace(trait.batch, sets=alone)), test)
+                singly = replace(trait[0], covariance=replace(trait[0].covariance, sets=alone))
+                neg_log10_p = neg_log10_p_of((singly, trait[1]), test)
             elif (
                 far := may_be_small(trait, test)
             ) is not None and number * n_sets < share * AUDITED:
-                heights = heights_of(trait, test)
-                missed[test] += np.sum(heights[~far] >= -np.log10(LEVELS[0]))
+                neg_log10_p = neg_log10_p_of(trait, test)
+                missed[test] += np.sum(neg_log10_p[~far] >= -np.log10(LEVELS[0]))
             else:
-                heights = heights_of(trait, test, far)
-            counts[test].append(np.sum(heights[:, None] >= -np.log10(LEVELS), axis=0))
+                neg_log10_p = neg_log10_p_of(trait, test, far)
+            counts[test].append(np.sum(neg_log10_p[:, None] >= -np.log10(LEVELS), axis=0))
     return counts, missed
 
 

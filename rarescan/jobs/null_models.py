@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -150,6 +150,7 @@ def _fit_group(
 
 def _describe(trait: Trait, design: Design, model: NullModel) -> ScanTrait:
     missing = np.isnan(trait.values)
+    its_own: dict[str, Any] = {"reshaped": False} | model.describe(trait.values, design)
     return ScanTrait(
         type=model.type,
         samples=len(design.basis),
@@ -160,5 +161,5 @@ def _describe(trait: Trait, design: Design, model: NullModel) -> ScanTrait:
         case_label=trait.case_label,
         families=[],
         top=[],
-        **{"reshaped": False} | model.describe(trait.values, design),
+        **its_own,
     )

@@ -198,6 +198,7 @@ def save_plan(
     annotations, state = plan.annotations, plan.state
     known = None if reuse is None else reuse.source >= 0
     partitioner = partitioner_of(plan, sets, covariates, known)
+    assert sets.counts is not None
     record = ScanRecord(
         **described,
         annotation_notes=annotations.notes,

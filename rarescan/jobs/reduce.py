@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -73,7 +74,7 @@ def finish_scan(run: RunFolder, plan: ScanPlan, executor: Executor) -> None:
     """Write the tables, resolve the signals, and write run.json. Every piece must be there."""
     unfinished, sets = read_record(plan.pieces.for_finishing, Unfinished), read_sets(plan.state)
     reuse, settings = unfinished.reuse, plan.settings
-    earlier = reuse and reuse.open()
+    earlier = reuse.open() if reuse else None
     results = Results.create(run, unfinished.record)
     threads = executor.workers if executor.client is None else 1
     with logged("Writing the results"):
@@ -164,6 +165,10 @@ def _with_q(
     """The columns of a trait's rows, in order. Each family of tests is summarised in `record`."""
     p, notes, settings = p_values(fields["neg_log10_p"]), fields["note"], record.settings
     q, labels = np.empty_like(p), strata.labels if strata else ["all"]
+
+    def named(stratum: int) -> dict[str, Any]:
+        return {"stratum": labels[stratum]}
+
     for family in np.ndindex(p.shape[1:]):
         column = (slice(None), *family)
         codes = strata.codes if strata and len(labels) > 1 else None
@@ -180,9 +185,7 @@ def _with_q(
             inflation=inflation(p[column]),
             discoveries=sum(each.discoveries for each in estimate.strata),
             strata=[
-                StratumRecord(
-                    **asdict(each) | {"stratum": labels[0 if codes is None else each.stratum]}
-                )
+                StratumRecord(**asdict(each) | named(each.stratum if codes is not None else 0))
                 for each in estimate.strata
             ],
         )

@@ -22,7 +22,9 @@ def kernel(function: Function, **options: Any) -> Function:
     except RuntimeError:  # no writable cache folder
         return cast(Function, numba.njit(**options)(function))
     if hasattr(compiled, "_cache"):  # NUMBA_DISABLE_JIT leaves a plain function
-        compiled._cache._cache_file._source_stamp = reachable_digest(function.__module__)
+        index, stamp = compiled._cache._cache_file, reachable_digest(function.__module__)
+        # Only the version is compared before unpickling, which fails on a type that has moved.
+        index._source_stamp, index._version = stamp, f"{index._version} {stamp}"
     return cast(Function, compiled)
 
 

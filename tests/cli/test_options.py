@@ -58,6 +58,8 @@ def test_every_option_adds_up_or_refuses_a_second_value(name):
         choices = (option.metavar or "").strip("[]").split("|")
         first, second = choices[:2] if len(choices) > 1 else ("2", "3")
         words = [option.opts[0], *[first] * option.nargs, option.opts[0], *[second] * option.nargs]
+        if option.is_flag and not option.secondary_opts:
+            continue
         if option.is_flag:
             words = option.opts + option.secondary_opts
         context = click.Context(command)
@@ -67,7 +69,7 @@ def test_every_option_adds_up_or_refuses_a_second_value(name):
         except InputError as error:
             assert option.opts[0] in str(error)
         else:
-            assert value in (f"{first},{second}", (first, second)) or len(words) == 1
+            assert value in (f"{first},{second}", (first, second))
 
 
 def test_a_value_may_be_repeated_only_with_itself(scan_command):
@@ -95,11 +97,11 @@ def test_a_range_must_count_upwards():
 
 
 def test_a_bin_above_the_limit_raises_it(scan_command, tmp_path):
-    bins = "--maf-bins", "0.005,0.05", "--tests", "burden"
+    bins = "--maf-bins", "0.005,0.05", "--tests", "burden", "--windows", "999"
     _, raised = scan_command(*bins)
     assert raised.equals(scan_command(*bins, "--max-maf", "0.05")[1])
-    _, rare = scan_command("--maf-bins", "0.005,0.01", "--tests", "burden")
-    assert raised["n_variants"].sum() > rare["n_variants"].sum()
+    _, rare = scan_command("--maf-bins", "0.005,0.01", "--tests", "burden", "--windows", "999")
+    assert raised["n_variants"].max() > rare["n_variants"].max()
     refused, _ = scan_command(*bins, "--max-maf", "0.01")
     assert "--maf-bins 0.05 is above --max-maf 0.01" in refused.output
     with pytest.raises(InputError, match=r"holds only variants with a MAF below 0\.01"):

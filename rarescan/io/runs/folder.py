@@ -64,6 +64,10 @@ class RunFolder:
         return self.path / _TABLES[0]
 
     @property
+    def variants_table(self) -> Location:
+        return self.path / _TABLES[1]
+
+    @property
     def results(self) -> Location:
         return self.path / _RESULTS
 

@@ -219,7 +219,8 @@ def as_json(value: Any) -> Any:
 def record_from_json(content: dict[str, Any]) -> ScanRecord | PinpointRecord:
     """Raises `msgspec.ValidationError` if the content does not fit the schema."""
     content = _from_format_1(content) if content["format"] == 1 else content
-    return msgspec.convert(content, PinpointRecord if "locus" in content else ScanRecord)
+    schema: Any = PinpointRecord if "locus" in content else ScanRecord
+    return msgspec.convert(content, schema)
 
 
 def _from_format_1(content: dict[str, Any]) -> dict[str, Any]:

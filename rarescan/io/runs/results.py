@@ -83,7 +83,7 @@ class Results:
         return cls(folder, record, group)
 
     @classmethod
-    def open(cls, run: Run | RunFolder, *, verify: bool = False) -> "Results":
+    def open(cls, run: "Run | RunFolder", *, verify: bool = False) -> "Results":
         """Refuses results that have changed. Without `verify`, large ones are checked by size."""
         folder = run if isinstance(run, RunFolder) else RunFolder.at(run)
         record = folder.read_record()
@@ -157,7 +157,7 @@ class Results:
 
         # Naming the backend's class spares xarray a search of every installed package.
         tables = xarray.open_dataset(
-            self._group.store,
+            self._group.store,  # type: ignore[arg-type]
             engine=ZarrBackendEntrypoint,
             consolidated=False,
             create_default_indexes=indexed,

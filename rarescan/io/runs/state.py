@@ -166,10 +166,11 @@ def read_choice(state: Location) -> CohortChoice:
 
 def read_sets(state: Location) -> PlannedSets:
     with open_archive(state / _SETS) as archive:
+        arrays: dict[str, Any] = {name: archive[name] for name in _SET_ARRAYS}
         sets = PlannedSets(
             table_from_array(archive["labels"]),
             SetRanges(*(archive[name] for name in SetRanges._fields)),
-            **{name: archive[name] for name in _SET_ARRAYS},
+            **arrays,
         )
     with open_archive(state / _WEIGHTS) as archive:
         return replace(sets, genes=archive["genes"])

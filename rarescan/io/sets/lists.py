@@ -24,6 +24,9 @@ from rarescan.io.tables.text import read_lines
 
 ListSource: TypeAlias = Place | pd.DataFrame | Collection[str]
 
+# What is meant as a file even if there is none. A slash alone is not enough: 1:100_A/G is an ID.
+_PATH = re.compile(r"^(\.{0,2}|~)/|\.(txt|tsv|csv|bed|bim|pvar|vcf|gz|xlsx|(snp)?list)$", re.I)
+
 _IDS = ("variant", "variant_id", "varid", "markerid", "marker", "snp", "snpid", "id", "rsid")
 _CHROMOSOMES = ("chrom", "chr", "chromosome", "contig")
 _KEYS = (*_IDS, *_CHROMOSOMES)
@@ -62,7 +65,7 @@ def parse_variant_list(variants: Place | Sequence[Place]) -> SetDefinitions:
     items = [variants] if isinstance(variants, Place) else list(variants)
     parts, files = [_listed([])], []
     for item in items:
-        if isinstance(item, str) and not names_a_file(item):
+        if isinstance(item, str) and not (names_a_file(item) or _PATH.search(item)):
             parts.append(_listed(re.split(r"[,\s]+", item)))
         else:
             files.append(str(item))

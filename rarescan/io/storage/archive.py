@@ -21,7 +21,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from rarescan.errors import DamagedError
-from rarescan.io.storage import Location, written_whole
+from rarescan.io.storage.files import Location, written_whole
 
 Record = TypeVar("Record")
 

@@ -5,6 +5,7 @@ The first pass is made by the scan's own tasks as they read, so its screens are 
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,11 @@ from rarescan.scanner.signals.screening import Screen, Screener, Shortlist
 from rarescan.scanner.signals.trait import TraitModel
 
 _TRAITS_PER_FILE = 16
-_SavedScreen = tuple[list[Likelihood], Floats]  # its likelihoods and its scores
+
+
+class _SavedScreen(NamedTuple):
+    likelihoods: list[Likelihood]
+    scores: Floats
 
 
 def screener_of(plan: ScanPlan, partition: Partition, weighted: WeightedSets) -> Screener:
@@ -97,7 +102,9 @@ def _write(plan: ScanPlan, item: tuple[TraitGroup, range]) -> None:
     screens = [Screen.of(trait, trait.fits(), plan.search.least_z) for trait in traits]
     for chrom in screens[0].chromosomes:
         own = zip(map(str, numbers), (screen.on(chrom) for screen in screens), strict=True)
-        members = ((name, (screen.likelihoods, screen.scores)) for name, screen in own)
+        members = (
+            (name, _SavedScreen([*screen.likelihoods], screen.scores)) for name, screen in own
+        )
         write_archive(_path(plan, group, numbers, chrom), members)
 
 

@@ -47,7 +47,7 @@ def scan_methods(record: ScanRecord) -> list[str]:
                 "Unless a weighting replaces it, a variant's weight includes the Beta(1, 25) "
                 "density at its MAF, in all but the variable-threshold tests."
             )
-        families = next(iter(record.traits.values()))["families"]
+        families = next(iter(record.traits.values())).families
         weightings = list(dict.fromkeys(each.weights for each in families if each.weights))
         if len(weightings) > 1:
             said.append(

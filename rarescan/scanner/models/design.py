@@ -34,7 +34,8 @@ class Design:
         cls, covariates: Floats, names: Sequence[str], included: NDArray[np.bool_] | None = None
     ) -> "Design":
         """From people by covariates, with no intercept. By default, those with no NaN count."""
-        included = ~np.isnan(covariates).any(axis=1) if included is None else included
+        if included is None:
+            included = np.asarray(~np.isnan(covariates).any(axis=1))
         columns = covariates[included]
         columns = columns - columns[:1]  # exactly zero for a constant
         basis, kept, redundant = _gram_schmidt(columns, names, np.linalg.norm(columns, axis=0))

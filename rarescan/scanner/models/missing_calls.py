@@ -101,7 +101,8 @@ class Baseline:
         bins = np.rint(_BINS_PER_LOGIT * logit(self.risks.clip(1e-12, 1 - 1e-12))).astype(np.int64)
         bins = np.where(self.included, bins - bins[self.included].min(), 0)
         codes, size = 2 * bins + (self.residuals > 0), 2 * bins.max() + 2
-        return codes, np.bincount(codes, self.included, size), np.bincount(codes, self.risks, size)
+        people, risks = (np.bincount(codes, each, size) for each in (self.included, self.risks))
+        return codes, people.astype(float), risks.astype(float)
 
     def shifts(self, group: NDArray[np.bool_], people: NDArray[np.integer]) -> Floats:
         """How far the trait of some `people` is expected to lie from the null, given their `group`.

@@ -28,7 +28,7 @@ def imputed_calls(covariance: SetCovariance) -> Uncalled:
     variances = covariance.genotypes.projection.variances
     share = _FEW_UNCALLED if variances.max() == 1 else NEGLIGIBLE
     starts, people, values = covariance.genotypes[:3]
-    fewest, n_people = share * variances.sum(), np.count_nonzero(variances)
+    fewest, n_people = share * variances.sum(), int(np.count_nonzero(variances))
     return _at_the_mean(starts, people, values, n_people, fewest, np.empty_like(people))
 
 
@@ -176,7 +176,7 @@ def _shared_rows(
             if changes:
                 places.append(sets.starts[i] + k)
                 for entry in range(first, stop):
-                    rows.append(max(row_of[people[entry]], np.int64(people[entry])))
+                    rows.append(int(max(row_of[people[entry]], np.int64(people[entry]))))
         for variant in members:
             for entry in range(starts[variant], starts[variant + 1] if sizes[variant] else 0):
                 size_of[people[entry]], row_of[people[entry]] = 0.0, -1

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from rarescan.io.genotypes import Blocks
-from rarescan.jobs.partitions import Extent, Workload
+from rarescan.jobs.partitions import Partitioner
 from rarescan.scanner.ragged import starts_of
 from rarescan.scanner.sets import SetRanges
 
@@ -19,10 +19,12 @@ def workload(seed, *, whole, blocks=60, people=50_000):
     first = np.sort(rng.integers(0, edges[-1] - 200, 20_000))
     sizes = rng.integers(1, 200, len(first))
     ranges = SetRanges(np.arange(len(first) + 1), first, first + sizes - 1)
-    sets = SimpleNamespace(ranges=ranges, sizes=sizes, by_block=np.array([size, entries]))
+    sets = SimpleNamespace(
+        ranges=ranges, sizes=sizes, genes=0 * first, by_block=np.array([size, entries])
+    )
     cohort = SimpleNamespace(genotypes=SimpleNamespace(blocks=table), samples=range(people))
-    needed, extent = rng.random(len(first)) < 0.8, Extent((0, 1, 2) * whole)
-    return Workload(cohort, sets, False, 0 * first, needed[:, None], needed, extent)
+    needed = rng.random(len(first)) < 0.8
+    return Partitioner(cohort, sets, needed[:, None], needed, whole=(0, 1, 2) * whole)
 
 
 @pytest.mark.parametrize("whole", [False, True])

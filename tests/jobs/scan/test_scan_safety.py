@@ -3,14 +3,11 @@ import shutil
 from unittest.mock import Mock
 
 import pytest
-from rarescan.jobs.scan.record import scrubbed
 
 import rarescan
 from rarescan import InputError
-from rarescan.io.runs.folder import RunFolder
-from rarescan.io.runs.results import open_results
-from rarescan.jobs import plan as saved_plan
-from rarescan.jobs.inputs import Request
+from rarescan.io.runs.results import Results
+from rarescan.jobs import planning, tasks
 
 
 def contents(folder):
@@ -22,12 +19,12 @@ def contents(folder):
     [
         ({"traits": "weight"}, "phenotypes.tsv.*weight"),
         ({"covariates": "bmi"}, "phenotypes.tsv.*bmi"),
-        ({"tests": "skat,cmc"}, "unknown test 'cmc'"),
+        ({"tests": "skat,cmc"}, "--tests must be one of skat, .* not 'cmc'"),
         ({"windows": "50:60"}, "--windows"),
         ({"windows": "50", "genes": "x.bed"}, "only one of"),
         ({"max_maf": 0}, "--max-maf"),
         ({"permutations": 100}, "vt-perm"),
-        ({"fdr_method": "holm"}, "unknown FDR method"),
+        ({"fdr_method": "holm"}, "--fdr-method must be one of bh"),
         ({"region": "2:9-1"}, "ends before"),
         ({"workers": 0}, "--workers"),
     ],
@@ -115,15 +112,15 @@ def test_another_run_is_replaced_only_on_request(scan, study, tmp_path):
 
 
 def test_an_interrupted_scan_looks_unfinished_and_resumes(scan, tmp_path, monkeypatch):
-    expected, done, piece_of = scan(), [], saved_plan.piece_of
+    expected, done, piece_of = scan(), [], tasks.piece_of
 
-    def stops_at_the_third(plan, state, partition):
+    def stops_at_the_third(plan, partition):
         done.append(partition.first)
         if len(done) == 3:
             raise OSError("No space left on device")
-        return piece_of(plan, state, partition)
+        return piece_of(plan, partition)
 
-    monkeypatch.setattr(saved_plan, "piece_of", stops_at_the_third)
+    monkeypatch.setattr(tasks, "piece_of", stops_at_the_third)
     options = {"out": tmp_path / "out", "partition_size": 100, "workers": 1}
     with pytest.raises(OSError, match="No space"):
         scan(**options)
@@ -149,10 +146,10 @@ def test_a_lost_chunk_of_the_results_is_refused(scan, tmp_path):
     scan(out=tmp_path)
     shutil.rmtree(tmp_path / "results.zarr" / "p" / "c")
     with pytest.raises(InputError, match="has lost files"):
-        open_results(RunFolder.at(tmp_path))
+        Results.open(tmp_path).dataset()
     assert rarescan.status(tmp_path).step == "damaged"
     scan(out=tmp_path)
-    assert open_results(RunFolder.at(tmp_path))["p"].notnull().all()
+    assert Results.open(tmp_path).dataset()["p"].notnull().all()
 
 
 def test_bad_input_with_overwrite_keeps_the_earlier_run_and_its_store(
@@ -193,8 +190,15 @@ def test_a_deleted_table_is_written_again(scan, tmp_path):
     expected = scan(out=tmp_path)
     (tmp_path / "sets.tsv").unlink()
     assert scan(out=tmp_path).equals(expected)
-    (tmp_path / "sets.tsv").write_text((tmp_path / "sets.tsv").read_text().replace("1", "2"))
-    assert scan(out=tmp_path).equals(expected)
+
+
+def test_an_edited_table_is_replaced_only_on_request(scan, tmp_path):
+    expected, table = scan(out=tmp_path), tmp_path / "sets.tsv"
+    table.write_text(edited := table.read_text().replace("1", "2"))
+    with pytest.raises(InputError, match=r"sets\.tsv has changed since this run wrote it"):
+        scan(out=tmp_path)
+    assert table.read_text() == edited
+    assert scan(out=tmp_path, overwrite=True).equals(expected)
 
 
 def test_ids_in_other_columns_stay_out_of_the_record(scan, study, tmp_path):
@@ -219,7 +223,7 @@ def test_an_interrupted_overwrite_keeps_its_conversion(scan, study, tmp_path, mo
     two, ten = (study.write_vcf(tmp_path / f"{chrom}.vcf", chrom) for chrom in ("2", "10"))
     scan(two, out=out)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Request, "fit", Mock(side_effect=KeyboardInterrupt))
+        patch.setattr(planning, "fit_null_models", Mock(side_effect=KeyboardInterrupt))
         scan(ten, out=out, overwrite=True)
     assert rarescan.status(out).is_finished
     converted = contents(out / "genotypes-2.vcz")
@@ -245,14 +249,14 @@ def test_a_damaged_record_is_mended_by_its_own_command(scan, study_folder, tmp_p
 
 
 def test_a_scan_that_its_own_copy_overtakes_succeeds(scan, tmp_path, monkeypatch):
-    expected, run = scan(), saved_plan.SavedPlan.run
+    expected, run = scan(), tasks.run_task
 
     def overtaken(*arguments):
         monkeypatch.undo()
         scan(out=tmp_path / "out")
         return run(*arguments)
 
-    monkeypatch.setattr(saved_plan.SavedPlan, "run", overtaken)
+    monkeypatch.setattr(tasks, "run_task", overtaken)
     assert scan(out=tmp_path / "out").equals(expected)
 
 
@@ -263,11 +267,22 @@ def test_annotations_that_only_describe_make_another_run(scan, study, tmp_path):
             scan(out=tmp_path, annotations=annotations)
 
 
-def test_ids_with_spaces_are_scrubbed_too():
-    text = "column 'x': 'Ann Lee' is not a number; 'family=B7', family=Ann Lee, family=B7 and"
-    assert scrubbed({"Ann Lee", "B7"}, text) == text.replace("Ann Lee", "<ID>").replace(
-        "B7", "<ID>"
+@pytest.mark.parametrize("command", [rarescan.scan, rarescan.pinpoint])
+def test_no_cell_is_quoted_in_the_record_or_the_report(command, study, study_folder, tmp_path):
+    people = study.phenotypes
+    pheno = people.assign(
+        typo=people["height"].astype(str).mask(people.index == 7, "Ann Lee's 173 cm"),
+        coded=people["height"].mask(people.index < 9, -7777),
+        clinic=["St Olaf", "Ullevaal", "Haukeland"] * 200,
     )
+    with pytest.warns(rarescan.FailedTraitWarning) as caught:
+        options = {"traits": "height,typo,coded", "covariates": "clinic", "region": "2:1-9000"}
+        command(study_folder / "cohort.vcz", pheno=pheno, out=tmp_path, **options)
+    assert "Ann Lee" in str(caught[0].message)
+    for shared in "run.json", "report.html":
+        text = (tmp_path / shared).read_text()
+        assert "typo" in text
+        assert not any(cell in text for cell in ("Ann Lee", "Olaf", "Ullevaal", "Haukeland"))
 
 
 def test_a_loco_file_of_other_people_stops_the_scan_and_is_not_recorded(scan, study, tmp_path):
@@ -290,4 +305,4 @@ def test_traits_that_share_chunks_are_written_and_mended(scan, tmp_path, monkeyp
     whole, last = sorted((tmp_path / "results.zarr" / "p").glob("c/*/0/0/0"))
     last.write_bytes(whole.read_bytes()[:20])
     scan(**options)
-    assert open_results(RunFolder.at(tmp_path))["p"].values.ravel() == pytest.approx(expected)
+    assert Results.open(tmp_path).dataset()["p"].values.ravel() == pytest.approx(expected)

@@ -6,7 +6,7 @@ from scipy import special, stats
 
 from rarescan.scanner.association.skat_o import RHOS
 from tests import reference
-from tests.cohorts import rare_genotypes, results, trait_batch
+from tests.cohorts import rare_genotypes, results, scores_and_model
 
 NO_COVARIATES = np.empty((1000, 0))
 
@@ -170,7 +170,7 @@ def test_vt_perm_draws_each_carrier_by_their_own_risk():
     genotypes, group = np.zeros((1000, 10)), (np.arange(1000) < 300) * 1.0
     genotypes[:330] = rare_genotypes(rng, 330, 10, most=6)
     y = (rng.random(1000) < np.where(group, 0.3, 0.01) + 0.2 * genotypes.any(axis=1)) * 1.0
-    risks = trait_batch(genotypes, y, group[:, None]).model.risks
+    risks = scores_and_model(genotypes, y, group[:, None])[1].risks
     drawn = (rng.random((200_000, 330)) < risks[:330]) * 1.0
     rest = stats.binom.pmf(y.sum() - drawn.sum(axis=1), 670, risks[-1])  # keeps the number of cases
     drawn = drawn[rng.random(len(drawn)) < rest / rest.max()]

@@ -4,7 +4,7 @@ import pytest
 from rarescan.scanner.scores.covariance import covariance, empty_panel
 from rarescan.scanner.scores.genotypes import gather, no_rows
 from tests import reference
-from tests.cohorts import rare_genotypes, trait_batch, variant_sets
+from tests.cohorts import rare_genotypes, scores_and_model, variant_sets
 
 
 @pytest.mark.parametrize("binary", [False, True])
@@ -17,7 +17,10 @@ def test_columns_and_their_covariance_match_the_dense_ones(missing, traces, bina
     y = covariates[:, 0] + rng.normal(size=700)
     y = (y > 1).astype(float) if binary else y
     y[(rng.random(700) < 0.2) & ~(genotypes >= 1).any(axis=1)] = np.nan
-    analysed, kept = trait_batch(genotypes, y, covariates).batch.genotypes, ~np.isnan(y)
+    analysed, kept = (
+        scores_and_model(genotypes, y, covariates)[0].covariance.genotypes,
+        ~np.isnan(y),
+    )
     members = rng.permutation(60)
     sets, weighted = variant_sets([members], weights), reference.imputed(genotypes[kept]) * weights
     panel, row_of = empty_panel(analysed), no_rows(analysed)  # each use must leave them clean

@@ -201,10 +201,10 @@ def test_a_failing_set_does_not_stop_the_others(monkeypatch):
     expected = results("skat", *data, sets)
     skat = TESTS["skat"].run
 
-    def fails_on_four_variants(trait):
-        if 4 in trait.batch.sets.sizes:
+    def fails_on_four_variants(scores, model):
+        if 4 in scores.covariance.sets.sizes:
             raise MemoryError
-        return skat(trait)
+        return skat(scores, model)
 
     monkeypatch.setitem(
         catalogue.TESTS, "skat", AssociationTest(fails_on_four_variants, ("statistic",))

@@ -4,12 +4,13 @@ from scipy import optimize, stats
 from scipy.special import log_expit
 
 from rarescan.scanner.models import Design
+from rarescan.scanner.models.gaussian import GaussianModel
 from rarescan.scanner.models.likelihood.curves import noise_curve, normal_curve, read_curve
 from rarescan.scanner.models.likelihood.effects import add_effect, fit_effects
-from rarescan.scanner.models.likelihood.fit import Fit
+from rarescan.scanner.models.likelihood.fit import TRAIT_UNITS, Fit
+from rarescan.scanner.models.logistic import LogisticModel
 from rarescan.scanner.scores.genotypes import analyse
 from rarescan.scanner.signals.candidates import Overlaps
-from rarescan.scanner.signals.trait import TraitModel
 from tests.cohorts import carrier_lists, rare_genotypes
 
 PEOPLE = 800
@@ -23,14 +24,14 @@ def cohort():
     genotypes[:, 0] = rng.binomial(2, 0.2 + 0.2 * (covariates[:, 0] > 0))
     genotypes[:25, 1] = 1
     design = Design.of(covariates, "abc", np.ones(PEOPLE, bool))
-    return genotypes, design, analyse(carrier_lists(genotypes), design.projection())
+    return genotypes, design, analyse(carrier_lists(genotypes), design.projection)
 
 
 def test_normal_noise_gives_least_squares_with_a_signal_in_the_model(cohort):
     genotypes, design, analysed = cohort
     y = genotypes[:, :2] @ [0.4, 2.0] + np.random.default_rng(2).normal(size=PEOPLE)
     levels, signs = design.residualise(y)[None], -np.ones(PEOPLE)
-    fit = Fit.of(design.projection(), levels, signs, TRAIT_UNITS, 1, normal_curve())
+    fit = Fit.of(design.projection, levels, signs, TRAIT_UNITS, 1, normal_curve())
     add_effect(fit.likelihood, analysed, 1, 1.7, FIRST_MODEL[:1])  # the covariates now lag
     found = fit_effects(fit.likelihood, analysed, 0 * analysed.values, FIRST_MODEL, np.arange(40))
 
@@ -44,9 +45,8 @@ def test_a_binary_trait_gives_the_logistic_likelihood_ratio(cohort):
     genotypes, design, _ = cohort
     logits = -1.5 + genotypes[:, :2] @ [0.5, 2.5] + 15 * design.basis[:, 1]
     y = 1.0 * (np.random.default_rng(3).logistic(size=PEOPLE) < logits)
-    model, projection = fit_binary("y", y, design)
-    (fit,) = TraitModel(projection, {0: model}, None).fits()
-    analysed = analyse(carrier_lists(genotypes), projection)
+    model = LogisticModel.fit("y", y, design)
+    (fit,), analysed = model.signal_fits([model]), model.analyse(carrier_lists(genotypes))
     found = fit_effects(fit.likelihood, analysed, 0 * analysed.values, FIRST_MODEL, np.arange(2))
 
     def best(x):
@@ -83,6 +83,10 @@ def test_one_wild_value_is_bounded_evidence():
 def test_a_trait_with_many_ties_or_an_uneven_spread_is_only_ranked(cohort):
     _, design, _ = cohort
     values = np.random.default_rng(6).normal(size=PEOPLE)
+
+    def measured_residuals(values, design):
+        return GaussianModel.fit("y", values, design).measured
+
     assert measured_residuals(values, design) == pytest.approx(design.residualise(values))
     assert measured_residuals(values.clip(0), design) is None
     assert measured_residuals(values * np.exp(15 * design.basis[:, 1]), design) is None

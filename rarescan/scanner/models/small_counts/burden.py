@@ -86,7 +86,7 @@ def _totals(covariance: SetCovariance, risks: Floats) -> tuple[float, float]:
 
 @kernel
 def _sum(values: Floats) -> float:
-    """In order. NumPy's sum rounds otherwise, and ties among exact tails can then fall otherwise."""
+    """In order. NumPy's sum rounds otherwise, which can change where Newton's method stops."""
     return values.sum()
 
 
