@@ -21,7 +21,7 @@ _MODULE_OF: dict[str, str] = {
     "fdr": "rarescan.jobs.fdr",
     "load": "rarescan.jobs.load",
     "pinpoint": "rarescan.jobs.pinpoint.pinpoint",
-    "report": "rarescan.jobs.report",
+    "report": "rarescan.reporting",
     "rescore": "rarescan.jobs.rescore",
     "scan": "rarescan.jobs.scan",
     "ScanSettings": "rarescan.options.scan",

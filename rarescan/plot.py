@@ -10,7 +10,7 @@ import xarray
 from rarescan.errors import InputError
 from rarescan.io.runs.dataset import ResultsDataset
 from rarescan.io.runs.results import Results
-from rarescan.io.storage.files import Place
+from rarescan.io.storage.files import PathOrUrl
 from rarescan.reports.figures.distribution import draw_histogram, draw_qq
 from rarescan.reports.figures.locus import draw_locus
 from rarescan.reports.figures.manhattan import draw_manhattan
@@ -20,7 +20,7 @@ from rarescan.reports.view import RunView
 
 __all__ = ["histogram", "locus", "manhattan", "qq"]
 
-Run = xarray.Dataset | Place
+Run = xarray.Dataset | PathOrUrl
 
 
 def manhattan(

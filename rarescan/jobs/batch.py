@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rarescan.errors import InputError
 from rarescan.io.runs.folder import RunFolder
-from rarescan.io.storage.files import Place
+from rarescan.io.storage.files import PathOrUrl
 from rarescan.jobs.execution import (
     open_executor,
 )
@@ -41,7 +41,9 @@ class JobDone:
 
 
 @takes(commands.BatchPlan)
-def plan(genotypes: Place | Sequence[Place], *, progress: bool = False, **keywords: Any) -> Status:
+def plan(
+    genotypes: PathOrUrl | Sequence[PathOrUrl], *, progress: bool = False, **keywords: Any
+) -> Status:
     """Check the inputs, fit the null models, and deal the partitions out to array jobs.
 
     Parameters
@@ -74,7 +76,7 @@ def plan(genotypes: Place | Sequence[Place], *, progress: bool = False, **keywor
 
 
 @takes(commands.BatchRun)
-def run(run: Place, *, progress: bool = False, **keywords: Any) -> JobDone:
+def run(run: PathOrUrl, *, progress: bool = False, **keywords: Any) -> JobDone:
     """Do one job's partitions.
 
     Parameters
@@ -107,7 +109,7 @@ def run(run: Place, *, progress: bool = False, **keywords: Any) -> JobDone:
 
 @takes(commands.BatchFinish)
 def finish(
-    run: Place, *, progress: bool = False, load: bool = True, **keywords: Any
+    run: PathOrUrl, *, progress: bool = False, load: bool = True, **keywords: Any
 ) -> "xarray.Dataset | None":
     """Reduce the jobs' pieces and resolve the signals.
 

@@ -18,7 +18,7 @@ from rarescan.io.genotypes.sources.source import Source
 from rarescan.io.genotypes.species import autosomes_of, count_autosomes
 from rarescan.io.genotypes.staging import Piece, StagingTask, in_genome_order, stage
 from rarescan.io.genotypes.writer import Written, finish_store, write_records
-from rarescan.io.storage.files import Location, Place, locate, remove
+from rarescan.io.storage.files import Location, PathOrUrl, locate, remove
 from rarescan.io.storage.fingerprints import digest
 from rarescan.jobs.execution import Executor, open_executor
 from rarescan.options import commands
@@ -28,7 +28,7 @@ from rarescan.scanner.genome import HUMAN_AUTOSOMES
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Paths = Place | Sequence[Place]
+Paths = PathOrUrl | Sequence[PathOrUrl]
 
 
 @dataclass(frozen=True)
@@ -82,13 +82,13 @@ def convert(genotypes: Paths, *, progress: bool = False, **keywords: Any) -> Con
 def convert_files(
     genotypes: Paths,
     *,
-    out: Place,
+    out: PathOrUrl,
     options: ConversionOptions,
     executor: Executor,
     overwrite: bool = False,
 ) -> Conversion:
     """`convert`, for a job that has its own executor."""
-    paths = [genotypes] if isinstance(genotypes, Place) else genotypes
+    paths = [genotypes] if isinstance(genotypes, PathOrUrl) else genotypes
     sources = [open_source(locate(path), options) for path in paths]
     if len(sources) > 1 and (autosomes := _autosomes(sources)) != HUMAN_AUTOSOMES:
         sources = [open_source(locate(path), options, autosomes) for path in paths]
@@ -118,7 +118,7 @@ def convert_files(
     return _summary(store, was_finished=is_finished)
 
 
-def recipe(paths: Sequence[Place], options: ConversionOptions) -> str:
+def recipe(paths: Sequence[PathOrUrl], options: ConversionOptions) -> str:
     """A hash of all that a store depends on."""
     files = [fingerprints_of(locate(path)) for path in paths]
     return digest(files, asdict(options), layout.FORMAT_VERSION)

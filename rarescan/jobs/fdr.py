@@ -19,7 +19,7 @@ from rarescan.io.runs.p_values import (
     is_rarescan_table,
     open_results_table,
 )
-from rarescan.io.storage.files import Place, folder_of, locate
+from rarescan.io.storage.files import PathOrUrl, folder_of, locate
 from rarescan.io.storage.urls import Url
 from rarescan.io.tables import MISSING, Table, TableFile, TableSource
 from rarescan.io.tables.table import Columns, fold
@@ -63,7 +63,9 @@ def fdr(inputs: TableSource | Sequence[TableSource], **keywords: Any) -> FdrResu
     options = commands.Fdr.of(keywords)
     column, out = options.column, options.out
     inputs = folder_of(inputs)
-    sources = [inputs] if isinstance(inputs, Place | pd.DataFrame) else list(map(folder_of, inputs))
+    sources = (
+        [inputs] if isinstance(inputs, PathOrUrl | pd.DataFrame) else list(map(folder_of, inputs))
+    )
     tables = [
         open_results_table(source, header_has=[column] if column else ()) for source in sources
     ]
@@ -86,7 +88,7 @@ def fdr(inputs: TableSource | Sequence[TableSource], **keywords: Any) -> FdrResu
     return result
 
 
-def _check_files(tables: list[TableFile], out: Place | None) -> None:
+def _check_files(tables: list[TableFile], out: PathOrUrl | None) -> None:
     if not tables:
         raise InputError("give at least one table or run")
     first = tables[0].columns

@@ -10,7 +10,7 @@ from rarescan.io.genotypes import Genotypes
 from rarescan.io.runs.folder import RunFolder
 from rarescan.io.runs.record import FileRecord, ScanRecord
 from rarescan.io.runs.state import PlannedSets, TraitGroup, read_choice, read_sets, read_weightings
-from rarescan.io.storage.files import Place, Run, locate
+from rarescan.io.storage.files import PathOrUrl, Run, locate
 from rarescan.io.storage.fingerprints import file_fingerprint
 from rarescan.jobs.cohort import Cohort
 from rarescan.jobs.plan import ScanPlan
@@ -24,7 +24,7 @@ class FinishedRun:
     cohort: Cohort
 
     @classmethod
-    def open(cls, path: Run, stores: Sequence[Place] = ()) -> "FinishedRun":
+    def open(cls, path: Run, stores: Sequence[PathOrUrl] = ()) -> "FinishedRun":
         """`stores` say where the run's genotypes are now, if they have moved."""
         folder = RunFolder.at(path)
         if not isinstance(record := folder.read_record(), ScanRecord):

@@ -26,7 +26,7 @@ from rarescan.io.sets import (
     read_sets,
     read_variant_list,
 )
-from rarescan.io.storage.files import Place, locate, names_a_file
+from rarescan.io.storage.files import PathOrUrl, locate, names_a_file
 from rarescan.io.storage.fingerprints import digest, file_fingerprint
 from rarescan.jobs.cohort import Cohort, match_variants, variant_filter_of
 from rarescan.jobs.execution import Executor
@@ -242,7 +242,7 @@ def _with_conditioning(
 
 
 def _read_predictions(
-    path: Place, phenotypes: Phenotypes, sample_ids: list[str]
+    path: PathOrUrl, phenotypes: Phenotypes, sample_ids: list[str]
 ) -> tuple[dict[str, Predictions], Phenotypes]:
     """A trait with no predictions fails alone."""
     predictions: dict[str, Predictions] = {}

@@ -23,7 +23,7 @@ from rarescan.jobs.inputs import Inputs, identity_of_cohort
 from rarescan.jobs.null_models import Offsets, fit_null_models, offsets_of
 from rarescan.jobs.partitions import Partitioner, memory_budget
 from rarescan.jobs.plan import ScanPlan
-from rarescan.jobs.reduce import Reuse, Unfinished
+from rarescan.jobs.reduce import ReusedResults, Unfinished
 from rarescan.jobs.sets import find_defined_sets, find_listed_sets, find_windows
 from rarescan.jobs.signals.screens import write_first_screens
 from rarescan.options import commands
@@ -189,7 +189,7 @@ def save_plan(
     covariates: int,
     options: commands.MemoryOptions,
     executor: Executor,
-    reuse: Reuse | None = None,
+    reuse: ReusedResults | None = None,
 ) -> ScanPlan:
     """Cut the partitions, and write all that the tasks and the last step need.
 

@@ -43,7 +43,7 @@ Fields = dict[str, Floats]  # one trait's results, each by row, weighting and te
 
 
 @dataclass(frozen=True)
-class Reuse:
+class ReusedResults:
     """The results that a rescore takes from the first run."""
 
     run: str
@@ -67,7 +67,7 @@ class Unfinished:
 
     record: ScanRecord  # all that is known before any test
     annotations: Annotations | None  # to describe the signals with
-    reuse: Reuse | None
+    reuse: ReusedResults | None
 
 
 def finish_scan(run: RunFolder, plan: ScanPlan, executor: Executor) -> None:
@@ -93,7 +93,7 @@ def _write_sets(
     results: Results,
     plan: ScanPlan,
     sets: PlannedSets,
-    reuse: Reuse | None,
+    reuse: ReusedResults | None,
     earlier: Results | None,
     threads: int,
 ) -> None:

@@ -24,7 +24,7 @@ from rarescan.jobs.planning import (
     plan_sets,
     save_plan,
 )
-from rarescan.jobs.reduce import Reuse
+from rarescan.jobs.reduce import ReusedResults
 from rarescan.jobs.scan import carry_out, conclude
 from rarescan.options import commands
 from rarescan.options.base import DATA_FRAME, given, takes
@@ -138,7 +138,7 @@ def _check_has_null_models(old: FinishedRun, plan: ScanPlan, sets: PlannedSets) 
             )
 
 
-def _describe(old: FinishedRun, settings: ScanSettings, reuse: Reuse) -> dict[str, Any]:
+def _describe(old: FinishedRun, settings: ScanSettings, reuse: ReusedResults) -> dict[str, Any]:
     """The fields of the new record that describe the inputs and the traits."""
     record, described = old.record, describe_settings(settings)
     files = {name: its for name, its in record.files.items() if name != "annotations"}
@@ -159,11 +159,11 @@ def _describe(old: FinishedRun, settings: ScanSettings, reuse: Reuse) -> dict[st
     }
 
 
-def _reuse(old: FinishedRun, sets: PlannedSets) -> Reuse:
+def _reuse(old: FinishedRun, sets: PlannedSets) -> ReusedResults:
     """A run of an earlier format treated missing calls and X otherwise, so none of it is copied."""
     source = np.full(sets.signatures.shape, -1)
     same_sets = all(map(np.array_equal, sets.ranges, old.sets.ranges))
     if same_sets and old.record.format == FORMAT_VERSION:
         for number, earlier in enumerate(old.sets.signatures.T):
             source[sets.signatures == earlier[:, None]] = number
-    return Reuse(str(old.folder.path), old.folder.fingerprint(), source)
+    return ReusedResults(str(old.folder.path), old.folder.fingerprint(), source)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from rarescan.errors import FailedTraitWarning
 from rarescan.io.runs.folder import RunFolder
 from rarescan.io.runs.results import Results
-from rarescan.io.storage.files import Place
+from rarescan.io.storage.files import PathOrUrl
 from rarescan.jobs.dry_run import Estimate, estimate
 from rarescan.jobs.execution import Executor, open_executor
 from rarescan.jobs.plan import ScanPlan
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 @takes(commands.Scan)
 def scan(
-    genotypes: Place | Sequence[Place],
+    genotypes: PathOrUrl | Sequence[PathOrUrl],
     *,
     progress: bool = False,
     load: bool = True,

@@ -7,10 +7,9 @@ from itertools import groupby
 from rarescan.errors import InputError
 from rarescan.io.genotypes import Genotypes, is_store, layout
 from rarescan.io.genotypes.checkpoints import CONVERSION_STEPS, Checkpoints
-from rarescan.io.runs.folder import RunFolder
+from rarescan.io.runs.folder import STUDY_RECORD, RunFolder
 from rarescan.io.runs.pieces import Pieces
 from rarescan.io.storage.files import Location, Run
-from rarescan.jobs.report import STUDY_RECORD
 
 FINISHED = "finished"
 

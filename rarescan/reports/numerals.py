@@ -18,9 +18,9 @@ def two_places(value: Any) -> str:
     return "" if value is None or value != value else f"{value:.2f}"
 
 
-def p_of_height(height: float) -> str:
+def p_value(neg_log10_p: float) -> str:
     """From -log10 p, which goes on where p itself is out of range."""
-    if height != height or height < 300:
-        return number(10.0**-height)
-    exponent = math.floor(-height)
-    return f"{10 ** (-height - exponent):.3g}e{exponent}"
+    if neg_log10_p != neg_log10_p or neg_log10_p < 300:
+        return number(10.0**-neg_log10_p)
+    exponent = math.floor(-neg_log10_p)
+    return f"{10 ** (-neg_log10_p - exponent):.3g}e{exponent}"

@@ -25,7 +25,7 @@ _LOCUS_GAP = 250_000  # leads this close share a locus
 
 
 @dataclass(frozen=True)
-class Places:
+class Spans:
     """Where a run's sets or variants lie."""
 
     noun: str  # "window", "set" or "variant"
@@ -35,13 +35,13 @@ class Places:
 
 
 @dataclass(frozen=True)
-class Tested:
+class TraitResults:
     """One trait's sets or variants. Arrays are by row, weighting and test."""
 
-    places: Places
+    spans: Spans
     weightings: list[str]
     tests: list[str]
-    heights: Floats  # -log10 p
+    neg_log10_p: Floats  # -log10 p
     q: Floats  # by row alone: the smallest
     significant: NDArray[np.bool_]
     signal: Indexes  # that explains the set or holds the variant, or 0
@@ -50,7 +50,7 @@ class Tested:
 
     @cached_property
     def best(self) -> Floats:
-        return _across_families(np.fmax, self.heights)
+        return _across_families(np.fmax, self.neg_log10_p)
 
     @property
     def main_weighting(self) -> int:
@@ -163,15 +163,15 @@ class RunView:
         return np.repeat(pd.Index(self.chromosomes).get_indexer(pd.Index(names)), counts)
 
     @cached_property
-    def sets(self) -> Places:
+    def sets(self) -> Spans:
         chrom, start, end = (self.results[name].values for name in ("chrom", "start", "end"))
         are_windows = len(start) and self.set_names[0].startswith(f"{chrom[0]}:{start[0]}-")
-        return Places("window" if are_windows else "set", self._codes("chrom"), start, end)
+        return Spans("window" if are_windows else "set", self._codes("chrom"), start, end)
 
     @cached_property
-    def variants(self) -> Places:
+    def variants(self) -> Spans:
         position = self.results["variant_pos"].values
-        return Places("variant", self._codes("variant_chrom"), position, position)
+        return Spans("variant", self._codes("variant_chrom"), position, position)
 
     def of_trait(self, name: str, trait: str) -> xarray.DataArray:
         return self.results[name].isel(trait=self.traits.index(trait))
@@ -187,7 +187,9 @@ class RunView:
                 columns[str(name).removeprefix("variant_")] = _plain(values)
         return pd.DataFrame(columns)
 
-    def tested(self, trait: str, test: str | None = None, weights: str | None = None) -> Tested:
+    def tested(
+        self, trait: str, test: str | None = None, weights: str | None = None
+    ) -> TraitResults:
         """The sets under every test and weighting, or those named; `single` is the variants."""
         if not (self.has_sets or self.has_variants):
             raise InputError("this model gives no p-values. rarescan.plot.locus draws its results")
@@ -200,7 +202,7 @@ class RunView:
         if weights is not None:
             weightings = self.results["weights"].values.tolist()
             chosen["weights"] = [weightings.index(self.choose("weighting", weights, weightings))]
-        heights, all_q, strata = (
+        neg_log10_p, all_q, strata = (
             self.of_trait(name, trait).isel(chosen).transpose("set", "weights", "test")
             for name in ("neg_log10_p", "q", "stratum")
         )
@@ -209,11 +211,11 @@ class RunView:
         explained = self._significant[self._significant["trait"] == trait].set_index("set")
         explaining = explained["signal"].reindex(self.set_names[significant].tolist(), fill_value=0)
         signal[significant] = explaining.clip(lower=0)
-        return Tested(
+        return TraitResults(
             self.sets,
-            heights["weights"].values.tolist(),
-            heights["test"].values.tolist(),
-            heights.values,
+            neg_log10_p["weights"].values.tolist(),
+            neg_log10_p["test"].values.tolist(),
+            neg_log10_p.values,
             q,
             significant,
             signal,
@@ -221,23 +223,23 @@ class RunView:
             strata.attrs["labels"],
         )
 
-    def shareable(self, trait: str, tested: Tested) -> Tested:
+    def shareable(self, trait: str, tested: TraitResults) -> TraitResults:
         """All of a trait's `tested`, less the results that may be one person's value."""
-        array = "variant_mac" if tested.places.noun == "variant" else "mac"
-        copies = self.of_trait(array, trait).values.reshape(tested.heights.shape)
-        heights = np.where(may_be_one_person(copies), np.nan, tested.heights)
+        array = "variant_mac" if tested.spans.noun == "variant" else "mac"
+        copies = self.of_trait(array, trait).values.reshape(tested.neg_log10_p.shape)
+        neg_log10_p = np.where(may_be_one_person(copies), np.nan, tested.neg_log10_p)
         # The smallest q-value may be a hidden weighting's.
-        hidden = ~(_across_families(np.fmax, heights) >= tested.best)
+        hidden = ~(_across_families(np.fmax, neg_log10_p) >= tested.best)
         return replace(
             tested,
-            heights=np.where(hidden[:, None, None], np.nan, heights),
+            neg_log10_p=np.where(hidden[:, None, None], np.nan, neg_log10_p),
             q=np.where(hidden, np.nan, tested.q),
             significant=tested.significant & ~hidden,
             signal=tested.signal * ~hidden,
         )
 
-    def _tested_variants(self, trait: str) -> Tested:
-        heights, q = (self.of_trait(f"variant_{x}", trait).values for x in ("neg_log10_p", "q"))
+    def _tested_variants(self, trait: str) -> TraitResults:
+        neg_log10_p, q = (self.of_trait(f"variant_{x}", trait).values for x in ("neg_log10_p", "q"))
         members = self.signals[(self.signals["trait"] == trait) & self.signals["pip"].notna()]
         rows = np.flatnonzero(np.isin(self.variants.start, members["pos"].to_numpy(np.int64)))
         signal = np.zeros(len(q), np.intp)
@@ -247,9 +249,9 @@ class RunView:
             }
             found = pd.DataFrame(labels).assign(row=rows).merge(members, on=VARIANT)[::-1]
             signal[found["row"]] = found["signal"]
-        heights, significant, stratum = heights[:, None, None], q <= self.level, 0 * signal
-        return Tested(
-            self.variants, ["none"], [SINGLE], heights, q, significant, signal, stratum, ["all"]
+        neg_log10_p, significant, stratum = neg_log10_p[:, None, None], q <= self.level, 0 * signal
+        return TraitResults(
+            self.variants, ["none"], [SINGLE], neg_log10_p, q, significant, signal, stratum, ["all"]
         )
 
     def loci(self, trait: str, most: int) -> list[Locus]:
@@ -277,9 +279,9 @@ class RunView:
         genes = self._genes
         return genes[(genes["chrom"] == chrom) & (genes["end"] >= first) & (genes["start"] <= last)]
 
-    def overlapping(self, places: Places, chrom: str, first: int, last: int) -> NDArray[np.bool_]:
-        here = places.chrom == self.chromosomes.index(chrom)
-        return here & (places.end >= first) & (places.start <= last)
+    def overlapping(self, spans: Spans, chrom: str, first: int, last: int) -> NDArray[np.bool_]:
+        here = spans.chrom == self.chromosomes.index(chrom)
+        return here & (spans.end >= first) & (spans.start <= last)
 
 
 def _across_families(pick: np.ufunc, values: Floats) -> Floats:

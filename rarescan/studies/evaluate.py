@@ -82,7 +82,7 @@ def evaluate(run: Run, *, progress: bool = False, **keywords: Any) -> Evaluation
     >>> rarescan.evaluate("genes", truth="planted.tsv", out="judged").traits["trait"].tolist()
     ['LDL', 'DISEASE']
     """
-    from rarescan.reports.figures.curves import draw_curves
+    from rarescan.studies.figures.curves import draw_curves
 
     options = commands.Evaluate.of(keywords)
     finished, out = FinishedRun.open(run, options.genotypes), options.out

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from rarescan.errors import InputError
-from rarescan.io.storage.files import Place, locate
+from rarescan.io.storage.files import PathOrUrl, locate
 from rarescan.io.storage.staging import staged_files
 from rarescan.jobs.execution import open_executor
 from rarescan.options import commands
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @takes(commands.Simulate)
 def simulate(
-    genotypes: Place | Sequence[Place] = (), *, progress: bool = False, **keywords: Any
+    genotypes: PathOrUrl | Sequence[PathOrUrl] = (), *, progress: bool = False, **keywords: Any
 ) -> "CohortCounts | SimulatedTraits":
     """Simulate traits on `genotypes` or, without any, a whole cohort.
 

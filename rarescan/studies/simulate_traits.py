@@ -9,7 +9,7 @@ import pandas as pd
 import rarescan
 from rarescan.errors import InputError
 from rarescan.io.runs.summaries import write_frames, write_record
-from rarescan.io.storage.files import Place, locate
+from rarescan.io.storage.files import PathOrUrl, locate
 from rarescan.io.storage.staging import staged_files
 from rarescan.jobs.execution import open_executor
 from rarescan.options import commands
@@ -34,7 +34,7 @@ class SimulatedTraits:
 
 
 def simulate_traits(
-    genotypes: Place | Sequence[Place], options: commands.Simulate, *, progress: bool
+    genotypes: PathOrUrl | Sequence[PathOrUrl], options: commands.Simulate, *, progress: bool
 ) -> SimulatedTraits:
     design, settings = options.only(TraitDesign), options.only(ScanSettings)
     replicates, seed, genes = options.replicates, options.seed, options.genes

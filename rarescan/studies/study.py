@@ -18,15 +18,16 @@ import pandas as pd
 
 import rarescan
 from rarescan.errors import InputError
-from rarescan.io.runs.folder import RunFolder
+from rarescan.io.runs.folder import STUDY_RECORD, RunFolder
 from rarescan.io.runs.summaries import write_frames, write_record
 from rarescan.io.storage.config import Config
-from rarescan.io.storage.files import Location, Place, locate, names_in
+from rarescan.io.storage.files import Location, PathOrUrl, locate, names_in
 from rarescan.io.storage.staging import staged_files
 from rarescan.jobs.execution import open_executor
-from rarescan.jobs.report import STUDY_RECORD, report_if_missing
+from rarescan.jobs.report import report_if_missing
 from rarescan.options import commands
 from rarescan.options.base import takes
+from rarescan.studies.report import write_study_report
 
 DESIGNS = {
     "windows": "rarescan.studies.designs.windows",
@@ -37,7 +38,7 @@ DESIGNS = {
 
 @takes(commands.Study)
 def study(
-    config: Place | Mapping[str, Any], *, progress: bool = False, **keywords: Any
+    config: PathOrUrl | Mapping[str, Any], *, progress: bool = False, **keywords: Any
 ) -> dict[str, pd.DataFrame]:
     """Run a simulation study, and write its tables and figures.
 
@@ -77,7 +78,7 @@ def study(
         record = {"design": design.lower(), "settings": settings.as_record(), "files": files}
         write_record(draft / STUDY_RECORD, record, version=rarescan.__version__)
     if options.report:
-        report_if_missing(RunFolder(folder))
+        report_if_missing(RunFolder(folder), write_study_report)
     return tables
 
 

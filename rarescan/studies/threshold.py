@@ -12,7 +12,7 @@ import pandas as pd
 from rarescan.errors import InputError
 from rarescan.io.runs.state import PlannedSets
 from rarescan.io.runs.summaries import write_frames
-from rarescan.io.storage.files import Place, locate
+from rarescan.io.storage.files import PathOrUrl, locate
 from rarescan.io.storage.staging import staged_files
 from rarescan.jobs.execution import open_executor
 from rarescan.jobs.plan import ScanPlan
@@ -49,7 +49,7 @@ class Threshold:
 
 @takes(commands.Threshold)
 def threshold(
-    genotypes: Place | Sequence[Place], *, progress: bool = False, **keywords: Any
+    genotypes: PathOrUrl | Sequence[PathOrUrl], *, progress: bool = False, **keywords: Any
 ) -> Threshold:
     """Scan null traits, and find the p-value that a share `alpha` of them reach anywhere.
 

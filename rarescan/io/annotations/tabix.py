@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rarescan.errors import InputError
-from rarescan.io.storage.files import Place, locate, stamp_of
-from rarescan.io.storage.stream import BGZF_END, Stream
+from rarescan.io.storage.files import PathOrUrl, locate, stamp_of
+from rarescan.io.storage.stream import BGZF_END, ByteStream
 from rarescan.io.tables.text import BLOCK_BYTES, whole_lines
 from rarescan.scanner.sorting import distinct
 
@@ -47,7 +47,7 @@ class Index(NamedTuple):
         return merged
 
 
-def read_index(path: Place) -> Index | None:
+def read_index(path: PathOrUrl) -> Index | None:
     """The file's index, or None if it has none that ends where the file does."""
     for suffix in ".tbi", ".csi":
         if (file := locate(f"{path}{suffix}")).is_file():
@@ -61,9 +61,9 @@ def read_index(path: Place) -> Index | None:
     return None
 
 
-def read_ranges(path: Place, ranges: list[tuple[int, int]]) -> Iterator[bytes]:
+def read_ranges(path: PathOrUrl, ranges: list[tuple[int, int]]) -> Iterator[bytes]:
     """Yield the text of these stretches in blocks of whole lines."""
-    stream = Stream.open(str(path))
+    stream = ByteStream.open(str(path))
     places = ((divmod(start, 2**16), divmod(stop, 2**16)) for start, stop in ranges)
     chunks = (text for start, stop in places for text in stream.between(start, stop))
     return whole_lines(path, chunks, BLOCK_BYTES)

@@ -18,7 +18,7 @@ from rarescan.io.annotations.sites import Sites
 from rarescan.io.annotations.source import Chunk, Source
 from rarescan.io.annotations.tabix import read_index
 from rarescan.io.annotations.vep_alleles import AMBIGUOUS, assign_alts
-from rarescan.io.storage.files import Place, as_file, local_file
+from rarescan.io.storage.files import PathOrUrl, as_file, local_file
 from rarescan.io.tables import Table, TableFile
 from rarescan.io.tables.arrays import unnest
 from rarescan.io.tables.header import first_lines
@@ -34,11 +34,11 @@ _UNDECLARED = {"Type": "String", "Number": "."}
 _TEXT, _BINARY = b"##fileformat=VCF", b"BCF\2"
 
 
-def is_vcf(path: Place) -> bool:
+def is_vcf(path: PathOrUrl) -> bool:
     return next(read_blocks(path, 16), b"").startswith((_TEXT, _BINARY))
 
 
-def _header_of(path: Place) -> bytes:
+def _header_of(path: PathOrUrl) -> bytes:
     """With the zero that ends a BCF's, and without reading on."""
     start = b""
     for block in read_blocks(path, 2**16):
@@ -55,7 +55,7 @@ class VcfSource(Source):
     joiners = "&,"
     hint = " The VCF's header has no ##INFO line for it."
 
-    def __init__(self, path: Place) -> None:
+    def __init__(self, path: PathOrUrl) -> None:
         self.path = path
         with as_file(_header_of(path)) as header:
             lines = [line.info() for line in self._open(header).header_iter()]

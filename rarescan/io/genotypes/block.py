@@ -27,7 +27,7 @@ REASONS = (
 
 
 @dataclass(frozen=True)
-class Cohort:
+class SampleSubset:
     """Some of a store's samples."""
 
     sample_at: NDArray[np.int32]  # the store's sample at each position of the cohort
@@ -69,7 +69,7 @@ class Selection:
     def __init__(
         self,
         load: Callable[[str], dict[str, NDArray]],
-        cohort: Cohort,
+        cohort: SampleSubset,
         variant_filter: VariantFilter,
         *,
         unit: int,

@@ -10,7 +10,7 @@ from rarescan.io.genotypes.packing import damaged
 from rarescan.io.storage.files import (
     DRAFT_SUFFIX,
     Location,
-    Place,
+    PathOrUrl,
     lies_in,
     locate,
     names_in,
@@ -49,7 +49,7 @@ _MANIFEST = f"{INDEX}/manifest.json"  # written last: marks it as finished
 _ZARR_METADATA = (".zgroup", ".zattrs", ".zmetadata")
 
 
-def is_store(place: Place) -> bool:
+def is_store(place: PathOrUrl) -> bool:
     """Whether this is a rarescan store, finished or not, as opposed to something to convert."""
     return (locate(place) / _CLAIM).is_file() or (locate(place) / _MANIFEST).is_file()
 
@@ -58,7 +58,7 @@ def block_name(first_record: int, part: str) -> str:
     return f"{first_record}.{part}"
 
 
-def block_path(store: Place, first_record: int, part: str) -> Location:
+def block_path(store: PathOrUrl, first_record: int, part: str) -> Location:
     return locate(store) / INDEX / block_name(first_record, part)
 
 

@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 
 from rarescan.errors import InputError
 from rarescan.io.genotypes import layout, ploidy
-from rarescan.io.genotypes.block import REASONS, Cohort, Selection, Survey
+from rarescan.io.genotypes.block import REASONS, SampleSubset, Selection, Survey
 from rarescan.io.genotypes.block_table import Store, merge_blocks, part_of_block
 from rarescan.io.genotypes.males import as_haploid
 from rarescan.io.genotypes.packing import read_checked, read_object
 from rarescan.io.genotypes.samples import positions_in_first
 from rarescan.io.genotypes.tiers import bits_of
 from rarescan.io.storage.archive import table_from_array
-from rarescan.io.storage.files import Location, Place, locate
+from rarescan.io.storage.files import Location, PathOrUrl, locate
 from rarescan.io.storage.fingerprints import digest
 from rarescan.scanner.genome import PARTS_OF_X, chromosome_key, contig_key
 from rarescan.scanner.ragged import starts_of
@@ -59,7 +59,7 @@ class Genotypes:
     extracted: NDArray[np.int64] | None = field(default=None, repr=False)
 
     @classmethod
-    def open(cls, paths: Sequence[Place]) -> "Genotypes":
+    def open(cls, paths: Sequence[PathOrUrl]) -> "Genotypes":
         """Open finished stores that hold the same samples and different parts of the genome."""
         if not paths:
             raise InputError("no genotypes were given")
@@ -276,7 +276,7 @@ class Genotypes:
             listed["not_extracted"] = ~self._flag(block, self.extracted)
         return Selection(
             load,
-            Cohort(np.array(sample_at, np.int32), self.n_samples, store.sample_at is None),
+            SampleSubset(np.array(sample_at, np.int32), self.n_samples, store.sample_at is None),
             variant_filter,
             unit=store.manifest["unit"],
             filters=store.manifest["filters"],

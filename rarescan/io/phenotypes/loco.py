@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from rarescan.errors import InputError
 from rarescan.io.phenotypes.samples import no_overlap, positions_in
-from rarescan.io.storage.files import Place, locate
+from rarescan.io.storage.files import PathOrUrl, locate
 from rarescan.io.tables import Table
 from rarescan.io.tables.arrays import as_strings
 from rarescan.io.tables.table import Columns, fold
@@ -25,7 +25,7 @@ class NoPredictionsError(InputError):
 
 
 def read_loco(
-    pred_list_path: Place, *, traits: Sequence[str], sample_ids: Sequence[str]
+    pred_list_path: PathOrUrl, *, traits: Sequence[str], sample_ids: Sequence[str]
 ) -> dict[str, Predictions]:
     """Return {trait: {chromosome key: a prediction per sample ID, NaN if it has none}}.
 
@@ -52,7 +52,7 @@ def read_loco(
     return predictions
 
 
-def _read_list(path: Place) -> dict[str, str]:
+def _read_list(path: PathOrUrl) -> dict[str, str]:
     files = {}
     for block in read_lines(path):
         for line, number in zip(block.text.to_pylist(), block.numbers, strict=True):
@@ -70,7 +70,7 @@ def _read_list(path: Place) -> dict[str, str]:
     return files
 
 
-def _read_predictions(path: Place, sample_ids: pa.Array) -> Predictions:
+def _read_predictions(path: PathOrUrl, sample_ids: pa.Array) -> Predictions:
     rows = (
         (number, words.values)
         for block in read_lines(path)
@@ -107,7 +107,9 @@ def _read_predictions(path: Place, sample_ids: pa.Array) -> Predictions:
     return predictions
 
 
-def _columns_of_samples(path: Place, names: pa.Array, sample_ids: pa.Array) -> NDArray[np.int64]:
+def _columns_of_samples(
+    path: PathOrUrl, names: pa.Array, sample_ids: pa.Array
+) -> NDArray[np.int64]:
     """Each sample's column, or -1. Either half of FID_IID may hold underscores of its own."""
     known = {name: sample for sample, name in enumerate(sample_ids.to_pylist())}
     columns = positions_in(sample_ids, names)

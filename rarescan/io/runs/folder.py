@@ -34,6 +34,8 @@ from rarescan.io.storage.files import (
 )
 from rarescan.io.storage.fingerprints import checksum, digest
 
+STUDY_RECORD = "study.json"  # marks a folder as a study's, where a run has run.json
+
 _STATE, _IDENTITY, _RECORD, _FAILURES = "state", "identity.json", "run.json", "failures.json"
 _STORES = ("genotypes.vcz", "genotypes-2.vcz")
 _TABLES = ("sets.tsv", "variants.tsv", "signals.tsv", "significant.tsv")

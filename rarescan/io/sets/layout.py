@@ -9,7 +9,7 @@ from enum import Enum
 from rarescan.errors import InputError
 from rarescan.io.sets.variant_names import VARIANT_LIKE
 from rarescan.io.sets.words import content_lines
-from rarescan.io.storage.files import Place
+from rarescan.io.storage.files import PathOrUrl
 from rarescan.io.tables.table import NUMBER, fold
 from rarescan.io.tables.text import Lines
 
@@ -41,7 +41,7 @@ class Layout(Enum):
 
 @dataclass(frozen=True)
 class SetFile:
-    path: Place
+    path: PathOrUrl
     layout: Layout
     first_line: int  # below any titles and column names
     separators: str
@@ -54,7 +54,7 @@ class SetFile:
                 yield lines
 
 
-def sample_rows(path: Place) -> tuple[list[tuple[int, str]], str, list[list[str]]]:
+def sample_rows(path: PathOrUrl) -> tuple[list[tuple[int, str]], str, list[list[str]]]:
     """The first lines with their numbers, the marks that separate words, and their first words."""
     sample: list[tuple[int, str]] = []
     for lines in content_lines(path, 1 << 16):
@@ -90,7 +90,7 @@ def row_shape(words: list[str]) -> str:
     return "".join(map(kind, words))
 
 
-def recognise(path: Place) -> SetFile:
+def recognise(path: PathOrUrl) -> SetFile:
     """Take the layout that most of the first lines have."""
     sample, separators, rows = sample_rows(path)
     if not sample:

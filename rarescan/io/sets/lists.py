@@ -15,14 +15,14 @@ from rarescan.io.sets.definitions import SetDefinitions, from_variants
 from rarescan.io.sets.layout import is_id, row_shape, sample_rows
 from rarescan.io.sets.variant_names import VARIANT_LIKE, chromosome_keys
 from rarescan.io.sets.words import Words, content_lines
-from rarescan.io.storage.files import Place, names_a_file
+from rarescan.io.storage.files import PathOrUrl, names_a_file
 from rarescan.io.tables import Table, TableFile, open_table
 from rarescan.io.tables.arrays import as_strings, unnest
 from rarescan.io.tables.header import split_line
 from rarescan.io.tables.table import MISSING, NUMBER, fold
 from rarescan.io.tables.text import read_lines
 
-ListSource: TypeAlias = Place | pd.DataFrame | Collection[str]
+ListSource: TypeAlias = PathOrUrl | pd.DataFrame | Collection[str]
 
 # What is meant as a file even if there is none. A slash alone is not enough: 1:100_A/G is an ID.
 _PATH = re.compile(r"^(\.{0,2}|~)/|\.(txt|tsv|csv|bed|bim|pvar|vcf|gz|xlsx|(snp)?list)$", re.I)
@@ -49,7 +49,9 @@ def read_variant_list(sources: Sequence[ListSource], option: str) -> SetDefiniti
     """Read the lists given to an option. Each is a set, and may be empty or match nothing."""
     names, parts = [], [_listed([]).add_column(0, "set", pa.array([], pa.int64()))]
     for number, source in enumerate(sources):
-        names.append(f"{option} {source if isinstance(source, Place) else f'list {number + 1}'}")
+        names.append(
+            f"{option} {source if isinstance(source, PathOrUrl) else f'list {number + 1}'}"
+        )
         parts += [
             part.add_column(0, "set", pa.array(np.full(len(part), number)))
             for part in _read(source)
@@ -57,12 +59,12 @@ def read_variant_list(sources: Sequence[ListSource], option: str) -> SetDefiniti
     return replace(from_variants(option, pa.concat_tables(parts), names), are_lists=True)
 
 
-def parse_variant_list(variants: Place | Sequence[Place]) -> SetDefinitions:
+def parse_variant_list(variants: PathOrUrl | Sequence[PathOrUrl]) -> SetDefinitions:
     """Read files of variants, and names separated by commas, which add up.
 
     Each variant is a set of its own, named as it was spelled.
     """
-    items = [variants] if isinstance(variants, Place) else list(variants)
+    items = [variants] if isinstance(variants, PathOrUrl) else list(variants)
     parts, files = [_listed([])], []
     for item in items:
         if isinstance(item, str) and not (names_a_file(item) or _PATH.search(item)):
@@ -87,7 +89,7 @@ def _listed(names: object, sites: pa.Array | None = None) -> pa.Table:
 def _read(source: ListSource) -> Iterator[pa.Table]:
     if isinstance(source, pd.DataFrame):
         yield from _of_columns(open_table(source))
-    elif not isinstance(source, Place):
+    elif not isinstance(source, PathOrUrl):
         names = sorted(source) if isinstance(source, set | frozenset) else source
         yield _listed(pc.utf8_trim_whitespace(as_strings(pd.Series(names, dtype="string"))))
     elif _has_header(source):
@@ -96,7 +98,7 @@ def _read(source: ListSource) -> Iterator[pa.Table]:
         yield from _of_words(source)
 
 
-def _has_header(path: Place) -> bool:
+def _has_header(path: PathOrUrl) -> bool:
     """Whether a line above the first variant names its columns, and is no title or comment."""
     above: list[list[str]] = []
     for lines in read_lines(path, 1 << 16):
@@ -152,7 +154,7 @@ def _of_table(table: Table, columns: dict[str, str]) -> pa.Table:
     return _listed(names, sites if "alt" in columns else None)
 
 
-def _of_words(path: Place) -> Iterator[pa.Table]:
+def _of_words(path: PathOrUrl) -> Iterator[pa.Table]:
     numbered, separators, rows = sample_rows(path)
     shapes = [next((s for s in _SHAPES if re.match(s, row_shape(row))), None) for row in rows]
     shape = max(reversed(shapes), key=shapes.count, default=None)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rarescan.errors import InputError
-from rarescan.io.storage.files import Place
+from rarescan.io.storage.files import PathOrUrl
 from rarescan.io.tables import Table
 from rarescan.io.tables.arrays import first_true
 from rarescan.io.tables.table import Columns
@@ -19,7 +19,7 @@ from rarescan.scanner.ragged import expand_ranges, owners_of, starts_of
 SPREADSHEET_ERROR = r'^"?#(REF!|N/A|NAME\?|VALUE!|DIV/0!|NUM!|NULL!)'
 
 
-def content_lines(path: Place, size: int = BLOCK_BYTES) -> Iterator[Lines]:
+def content_lines(path: PathOrUrl, size: int = BLOCK_BYTES) -> Iterator[Lines]:
     """Yield lines without comments and browser settings, up to GFF3's `##FASTA`."""
     for lines in read_lines(path, size):
         end = first_true(pc.starts_with(lines.text, "##FASTA"))
@@ -44,7 +44,7 @@ class Words:
     lines: NDArray[np.int64]
 
     @staticmethod
-    def split(source: Place, lines: Lines, separators: str = " \t,") -> "Words":
+    def split(source: PathOrUrl, lines: Lines, separators: str = " \t,") -> "Words":
         """Split at runs of any of the separators, and drop quotes."""
         text = lines.text
         present = text.buffers()[2].to_pybytes() if len(text) else b""

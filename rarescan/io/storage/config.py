@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rarescan.errors import InputError
-from rarescan.io.storage.files import Location, Place, locate
+from rarescan.io.storage.files import Location, PathOrUrl, locate
 from rarescan.options.base import FileName, Group, Kind, Option, Options, as_items, suggest
 
 
@@ -19,7 +19,7 @@ class Config:
     values: Mapping[str, Any]
 
     @classmethod
-    def read(cls, origin: Place | Mapping[str, Any]) -> "Config":
+    def read(cls, origin: PathOrUrl | Mapping[str, Any]) -> "Config":
         if isinstance(origin, Mapping):
             return cls("the config", Path.cwd(), origin)
         if not (file := locate(origin)).exists() or file.is_dir():
@@ -59,7 +59,7 @@ class Config:
             return self._table(option.item_type, value, f"{key}.")
         if value is None or option.kind not in (Kind.FILE, Kind.FILES):
             return value
-        if not all(isinstance(each, Place) for each in as_items(value)):
+        if not all(isinstance(each, PathOrUrl) for each in as_items(value)):
             raise InputError(f"{key} must be a path in quotes, not {value!r}")
         paths = [FileName(locate(each, self.folder)) for each in as_items(value)]
         return paths[0] if option.kind is Kind.FILE and len(paths) == 1 else paths

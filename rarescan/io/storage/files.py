@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     import xarray
 
 Location: TypeAlias = Path | Url
-Place: TypeAlias = str | os.PathLike | Url
-Run: TypeAlias = "Place | xarray.Dataset"
+PathOrUrl: TypeAlias = str | os.PathLike | Url
+Run: TypeAlias = "PathOrUrl | xarray.Dataset"
 Stamp: TypeAlias = tuple[int, str]  # a file's size, and something that changes with its contents
 
 DRAFT_SUFFIX = ".part"
@@ -31,7 +31,7 @@ _MISTYPED_URL = re.compile(r"(?!(s3|gs)://[^/])(?i:s3|gs):/")
 _downloading = threading.Lock()
 
 
-def locate(place: Place, start: Location | None = None) -> Location:
+def locate(place: PathOrUrl, start: Location | None = None) -> Location:
     """A relative path begins at `start`, or else in the working folder."""
     if isinstance(place, Url):
         return place
@@ -55,7 +55,7 @@ def folder_of(run: Any) -> Any:
     return run
 
 
-def names_a_file(text: Place) -> bool:
+def names_a_file(text: PathOrUrl) -> bool:
     """For options that take either a file or words."""
     place = locate(text)
     return isinstance(place, Url) or os.path.isfile(place)
@@ -164,7 +164,7 @@ def as_file(content: bytes) -> Iterator[str]:
         yield file.name
 
 
-def local_file(place: Place) -> str:
+def local_file(place: PathOrUrl) -> str:
     """For libraries that take only paths. A URL is downloaded once, and kept until exit."""
     if not isinstance(source := locate(place), Url):
         return str(source)

@@ -7,7 +7,7 @@ from typing import Any
 import deflate
 import numpy as np
 
-from rarescan.io.storage.files import Location, Place, locate, stamp_of, stamps_under
+from rarescan.io.storage.files import Location, PathOrUrl, locate, stamp_of, stamps_under
 
 _HASHED_BELOW_BYTES = 2**25
 
@@ -33,7 +33,7 @@ def checksum(files: Iterable[Location]) -> int:
     return crc
 
 
-def file_fingerprint(place: Place) -> dict[str, Any]:
+def file_fingerprint(place: PathOrUrl) -> dict[str, Any]:
     """The file's SHA-256 or, for a folder or a file too large to read again, its version."""
     file = locate(place)
     if file.is_dir():

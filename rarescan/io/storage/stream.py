@@ -32,13 +32,13 @@ def _inflate(block: bytes) -> bytes:
 
 
 @dataclass(frozen=True)
-class Stream:
+class ByteStream:
     path: str
     kind: str  # "plain", "gzip" or "bgzf"
     size: int
 
     @classmethod
-    def open(cls, path: str) -> "Stream":
+    def open(cls, path: str) -> "ByteStream":
         with locate(path).open("rb", buffering=0) as file:
             start = file.read(_HEADER_BYTES)
             size = file.seek(0, os.SEEK_END)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from rarescan.errors import InputError
-from rarescan.io.storage.files import Place
+from rarescan.io.storage.files import PathOrUrl
 from rarescan.io.tables.table import NUMBER, SURE_DECIMAL_COMMA, Columns, fold
 from rarescan.io.tables.text import check_is_text, read_text
 
@@ -33,7 +33,7 @@ def split_line(line: str, separator: str) -> list[str]:
     return [cell.strip().strip('"') for cell in cells]
 
 
-def first_lines(path: Place, count: int = _LINES_SEARCHED) -> list[tuple[int, str]]:
+def first_lines(path: PathOrUrl, count: int = _LINES_SEARCHED) -> list[tuple[int, str]]:
     """The first lines that are neither blank nor `##` notes, with their numbers."""
     found: list[tuple[int, str]] = []
     number = 0
@@ -51,7 +51,7 @@ def first_lines(path: Place, count: int = _LINES_SEARCHED) -> list[tuple[int, st
     return found
 
 
-def find_header(path: Place, header_has: Collection[str]) -> Header:
+def find_header(path: PathOrUrl, header_has: Collection[str]) -> Header:
     """Take the first line that names a wanted column and is as wide as the rows below it.
 
     Failing that, take the likeliest line, so that the error which follows can list its columns

@@ -14,12 +14,12 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from rarescan.errors import InputError
-from rarescan.io.storage.files import Place
+from rarescan.io.storage.files import PathOrUrl
 from rarescan.io.tables.header import SEPARATORS, find_header
 from rarescan.io.tables.table import Columns, Table
 from rarescan.io.tables.text import read_text
 
-TableSource: TypeAlias = Place | pd.DataFrame
+TableSource: TypeAlias = PathOrUrl | pd.DataFrame
 
 _WIDE_COLUMNS, _WIDE_BYTES = 32, 1 << 20  # from which it pays to cut columns out first
 

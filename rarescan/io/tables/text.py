@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rarescan.errors import InputError
-from rarescan.io.storage.files import Place, locate
+from rarescan.io.storage.files import PathOrUrl, locate
 from rarescan.io.tables.workbook import WORKBOOK_STARTS, workbook_as_text
 
 BLOCK_BYTES = 1 << 22
@@ -21,7 +21,7 @@ _READ_BYTES = 1 << 18
 _BYTES_CHECKED = 1 << 12
 
 
-def read_blocks(path: Place, size: int = BLOCK_BYTES) -> Iterator[bytes]:
+def read_blocks(path: PathOrUrl, size: int = BLOCK_BYTES) -> Iterator[bytes]:
     """Yield the file in pieces that end at a line end, without its byte-order mark."""
     blocks = whole_lines(path, _chunks(path, size), size)
     if first := next(blocks, b"").removeprefix(codecs.BOM_UTF8):
@@ -29,7 +29,7 @@ def read_blocks(path: Place, size: int = BLOCK_BYTES) -> Iterator[bytes]:
     yield from blocks
 
 
-def read_text(path: Place, size: int = BLOCK_BYTES) -> Iterator[bytes]:
+def read_text(path: PathOrUrl, size: int = BLOCK_BYTES) -> Iterator[bytes]:
     """As `read_blocks`, but UTF-16 and Windows-1252 come out as UTF-8."""
     blocks = read_blocks(path, size)
     for block in blocks:
@@ -49,7 +49,7 @@ def read_text(path: Place, size: int = BLOCK_BYTES) -> Iterator[bytes]:
             ) from None
 
 
-def whole_lines(path: Place, chunks: Iterable[bytes], size: int) -> Iterator[bytes]:
+def whole_lines(path: PathOrUrl, chunks: Iterable[bytes], size: int) -> Iterator[bytes]:
     """Regroup chunks into blocks of about this size that end at a line end."""
     parts: list[bytes | memoryview] = []
     held = 0
@@ -66,7 +66,7 @@ def whole_lines(path: Place, chunks: Iterable[bytes], size: int) -> Iterator[byt
         yield b"".join(parts)
 
 
-def _chunks(path: Place, size: int) -> Iterator[bytes]:
+def _chunks(path: PathOrUrl, size: int) -> Iterator[bytes]:
     place = locate(path)
     if not place.is_file():  # a pipe will not do, as the header is read before the rows
         problem = "is not a regular file" if place.exists() else "no such file"
@@ -77,14 +77,14 @@ def _chunks(path: Place, size: int) -> Iterator[bytes]:
         if start.startswith(WORKBOOK_STARTS):
             yield from workbook_as_text(path, file)
         elif start.startswith(b"\x1f\x8b"):
-            from rarescan.io.storage.stream import Stream  # slow to import
+            from rarescan.io.storage.stream import ByteStream  # slow to import
 
-            yield from (chunk for _, chunk in Stream.open(str(path)).chunks())
+            yield from (chunk for _, chunk in ByteStream.open(str(path)).chunks())
         else:
             yield from iter(partial(file.read, min(size, _READ_BYTES)), b"")
 
 
-def check_is_text(path: Place, start: bytes) -> None:
+def check_is_text(path: PathOrUrl, start: bytes) -> None:
     if b"\0" in start[:_BYTES_CHECKED]:
         raise InputError(f"{path}: this is neither text nor a workbook. Save it as CSV in UTF-8")
 
@@ -109,7 +109,7 @@ class Lines(NamedTuple):
         return self.where(keep)
 
 
-def read_lines(path: Place, size: int = BLOCK_BYTES) -> Iterator[Lines]:
+def read_lines(path: PathOrUrl, size: int = BLOCK_BYTES) -> Iterator[Lines]:
     """Yield, block by block, the lines that hold more than blanks and separators."""
     first = 1
     for block in read_text(path, size):

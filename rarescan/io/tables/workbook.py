@@ -8,12 +8,12 @@ from typing import IO
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from rarescan.errors import InputError
-from rarescan.io.storage.files import Place
+from rarescan.io.storage.files import PathOrUrl
 
 WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx, .xlsb and .ods; then .xls
 
 
-def workbook_as_text(path: Place, file: IO[bytes]) -> Iterator[bytes]:
+def workbook_as_text(path: PathOrUrl, file: IO[bytes]) -> Iterator[bytes]:
     """Yield a line for each row of the first visible sheet that has any cells."""
     try:
         book = CalamineWorkbook.from_filelike(file)

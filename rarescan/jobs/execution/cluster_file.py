@@ -19,7 +19,7 @@ from distributed.utils import get_ip_interface
 
 from rarescan.errors import InputError
 from rarescan.io.storage.config import Config
-from rarescan.io.storage.files import Place, locate
+from rarescan.io.storage.files import PathOrUrl, locate
 from rarescan.options.base import File, Options, Texts, option
 
 KINDS = ("slurm", "pbs", "sge", "lsf")
@@ -53,7 +53,7 @@ class ClusterFile(Options):
     shared_temp_directory: File = "."
 
     @staticmethod
-    def read(path: Place) -> "ClusterFile":
+    def read(path: PathOrUrl) -> "ClusterFile":
         config = Config.read(path)
         values = {key.lower().replace("-", "_"): value for key, value in config.values.items()}
         kind = str(values.get("kind")).lower()

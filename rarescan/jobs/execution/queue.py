@@ -24,7 +24,7 @@ import dask.config
 from distributed import Client, Scheduler, SchedulerPlugin, Security, SpecCluster
 
 from rarescan.errors import InputError
-from rarescan.io.storage.files import Place
+from rarescan.io.storage.files import PathOrUrl
 from rarescan.jobs.execution.cluster_file import ClusterFile
 from rarescan.jobs.execution.connection import Tls, connect, quiet_dask, read_tls
 from rarescan.jobs.execution.executor import HOW_TO_RESUME, ClusterError
@@ -37,7 +37,7 @@ _MOST_FALSE_STARTS = 3
 
 
 @contextmanager
-def start_cluster(path: Place, tls: Tls | None, *, progress: bool) -> Iterator[RemoteExecutor]:
+def start_cluster(path: PathOrUrl, tls: Tls | None, *, progress: bool) -> Iterator[RemoteExecutor]:
     """No job is submitted before the first task, so bad input found early costs no job."""
     file = ClusterFile.read(path)
     if tls is not None and not file.tls:

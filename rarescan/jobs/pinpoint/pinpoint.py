@@ -20,7 +20,7 @@ from rarescan.io.runs.results import (
     Results,
     TraitResults,
 )
-from rarescan.io.storage.files import Place
+from rarescan.io.storage.files import PathOrUrl
 from rarescan.io.storage.fingerprints import digest
 from rarescan.jobs.cohort import Cohort
 from rarescan.jobs.execution import Executor, open_executor
@@ -48,7 +48,7 @@ _TOP_ROWS = 10
 
 @takes(commands.Pinpoint)
 def pinpoint(
-    genotypes: Place | Sequence[Place], *, progress: bool = False, **keywords: Any
+    genotypes: PathOrUrl | Sequence[PathOrUrl], *, progress: bool = False, **keywords: Any
 ) -> "xarray.Dataset":
     """Tell the harmful variants of a locus from the neutral ones, and write the run to `out`.
 

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy.special import betaincinv
 
-from rarescan.reports.figures.scales import HEIGHT, scale_heights, scatter
+from rarescan.reports.figures.scales import P_LABEL, scale_neg_log10_p, scatter
 from rarescan.reports.figures.style import COLOURS, GREYS, MUTED, RULE, Figure, dots, styled
-from rarescan.reports.view import Tested
+from rarescan.reports.view import TraitResults
 from rarescan.scanner.array_types import Floats, Indexes
 
 BINS = 20
@@ -22,33 +22,38 @@ _Series = list[tuple[str, Floats]]  # names, and -log10 p by row and test
 
 
 @styled()
-def draw_qq(tested: Tested, *, by_stratum: bool = False) -> Figure:
+def draw_qq(tested: TraitResults, *, by_stratum: bool = False) -> Figure:
     series = _by_stratum(tested) if by_stratum else _by_weighting(tested)
     figure = _figure(tested, series)
-    for test, axes in _panels(figure, tested, f"expected {HEIGHT}", f"observed {HEIGHT}"):
-        ordered = [-np.sort(-_tested(heights[:, test])) for _, heights in series]
+    for test, axes in _panels(figure, tested, f"expected {P_LABEL}", f"observed {P_LABEL}"):
+        ordered = [-np.sort(-_tested(neg_log10_p[:, test])) for _, neg_log10_p in series]
         most = max(1, *map(len, ordered))
         axes.set_xlim(0, 1.06 * _expected(np.array([1]), most)[0])
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
         ranks = _ranks(most, 60)
         band = [-np.log10(betaincinv(ranks, most + 1 - ranks, tail)) for tail in (0.025, 0.975)]
-        scale_heights(axes, [each[0] for each in (*ordered, *band) if len(each)])
+        scale_neg_log10_p(axes, [each[0] for each in (*ordered, *band) if len(each)])
         axes.fill_between(_expected(ranks, most), *band, color=RULE, lw=0)
         axes.plot(axes.get_xlim(), axes.get_xlim(), color=GREYS[0], lw=0.8)
-        for heights, colour in zip(ordered, COLOURS, strict=False):
-            ranks = _ranks(len(heights), _RANKS)
-            scatter(axes, _expected(ranks, len(heights)), heights[ranks - 1], **dots(colour, 3.2))
+        for neg_log10_p, colour in zip(ordered, COLOURS, strict=False):
+            ranks = _ranks(len(neg_log10_p), _RANKS)
+            scatter(
+                axes,
+                _expected(ranks, len(neg_log10_p)),
+                neg_log10_p[ranks - 1],
+                **dots(colour, 3.2),
+            )
     return figure
 
 
 @styled()
-def draw_histogram(tested: Tested) -> Figure:
+def draw_histogram(tested: TraitResults) -> Figure:
     series, edges = _by_stratum(tested), np.linspace(0, 1, BINS + 1)
     figure = _figure(tested, series)
     for test, axes in _panels(figure, tested, "p", "density"):
         top = 1.5
-        for (_, heights), colour in zip(series, COLOURS, strict=False):
-            counts = np.histogram(10 ** -_tested(heights[:, test]).clip(0, 9), BINS, (0, 1))[0]
+        for (_, neg_log10_p), colour in zip(series, COLOURS, strict=False):
+            counts = np.histogram(10 ** -_tested(neg_log10_p[:, test]).clip(0, 9), BINS, (0, 1))[0]
             density = BINS * counts / max(counts.sum(), 1)
             axes.stairs(density, edges, fill=True, color=colour, alpha=0.3 / len(series), lw=0)
             axes.stairs(density, edges, color=colour, lw=1.1)
@@ -59,31 +64,31 @@ def draw_histogram(tested: Tested) -> Figure:
     return figure
 
 
-def _by_weighting(tested: Tested) -> _Series:
+def _by_weighting(tested: TraitResults) -> _Series:
     """As many as there are colours, with their combination among them."""
     numbers = list(range(len(tested.weightings))[: len(COLOURS)])
     numbers[-1] = max(numbers[-1], tested.main_weighting)
-    return [(tested.weightings[number], tested.heights[:, number]) for number in numbers]
+    return [(tested.weightings[number], tested.neg_log10_p[:, number]) for number in numbers]
 
 
-def _by_stratum(tested: Tested) -> _Series:
+def _by_stratum(tested: TraitResults) -> _Series:
     """The largest, as many as there are colours."""
-    heights, sizes = tested.heights[:, tested.main_weighting], np.bincount(tested.stratum)
+    neg_log10_p, sizes = tested.neg_log10_p[:, tested.main_weighting], np.bincount(tested.stratum)
     if np.count_nonzero(sizes) < 2:
-        return [("all", heights)]
+        return [("all", neg_log10_p)]
     largest = np.sort(np.argsort(-sizes, kind="stable")[: len(COLOURS)])
     return [
-        (f"stratum {tested.strata[code]}", heights[tested.stratum == code])
+        (f"stratum {tested.strata[code]}", neg_log10_p[tested.stratum == code])
         for code in largest[sizes[largest] > 0]
     ]
 
 
-def _across(tested: Tested) -> int:
+def _across(tested: TraitResults) -> int:
     count = len(tested.tests)
     return count if count <= _PANELS_ACROSS else -(-count // 2)
 
 
-def _figure(tested: Tested, series: _Series) -> Figure:
+def _figure(tested: TraitResults, series: _Series) -> Figure:
     across, (width, height) = _across(tested), _PANEL_INCHES
     key = [(name, dots(colour, 5)) for (name, _), colour in zip(series, COLOURS, strict=False)]
     key = key if len(key) > 1 else []
@@ -95,7 +100,7 @@ def _figure(tested: Tested, series: _Series) -> Figure:
     return figure
 
 
-def _panels(figure: Figure, tested: Tested, x: str, y: str) -> Iterator[tuple[int, Axes]]:
+def _panels(figure: Figure, tested: TraitResults, x: str, y: str) -> Iterator[tuple[int, Axes]]:
     width, height = _PANEL_INCHES
     for number, test in enumerate(tested.tests):
         row, column = divmod(number, _across(tested))
@@ -103,8 +108,8 @@ def _panels(figure: Figure, tested: Tested, x: str, y: str) -> Iterator[tuple[in
         yield number, figure.panel(*box, title=test, xlabel=x, ylabel="" if column else y)
 
 
-def _tested(heights: Floats) -> Floats:
-    return heights[~np.isnan(heights)]
+def _tested(neg_log10_p: Floats) -> Floats:
+    return neg_log10_p[~np.isnan(neg_log10_p)]
 
 
 def _ranks(size: int, most: int) -> Indexes:

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 from rarescan.reports.figures.consequences import shape_key, shapes_of
 from rarescan.reports.figures.manhattan import badge, highlights
 from rarescan.reports.figures.scales import (
-    HEIGHT,
     INCHES_PER_LETTER,
-    scale_heights,
+    P_LABEL,
+    scale_neg_log10_p,
     scale_positions,
     spread,
     thinned,
@@ -26,7 +26,7 @@ from rarescan.reports.figures.style import (
     signal_colour,
     styled,
 )
-from rarescan.reports.view import Locus, RunView, Tested
+from rarescan.reports.view import Locus, RunView, TraitResults
 
 _FLANK = 40_000
 _GENE_ROWS, _GENE_INCHES = 4, 0.27
@@ -36,7 +36,7 @@ _ACROSS = WIDTH - MARGINS
 
 
 @styled()
-def draw_locus(view: RunView, locus: Locus, tested: Tested) -> Figure:
+def draw_locus(view: RunView, locus: Locus, tested: TraitResults) -> Figure:
     members = locus.nearby
     flank = max(_FLANK, (members["pos"].max() - members["pos"].min()) // 2)
     first, last = max(members["pos"].min() - flank, 0), members["pos"].max() + flank
@@ -46,9 +46,9 @@ def draw_locus(view: RunView, locus: Locus, tested: Tested) -> Figure:
     key = shape_key(members)
 
     figure = Figure(WIDTH, 3.05 + track + 0.22 * bool(key))
-    above = figure.panel(LEFT, 0.12, _ACROSS, 1.05, ylabel=HEIGHT, xticks=[], xlim=(first, last))
+    above = figure.panel(LEFT, 0.12, _ACROSS, 1.05, ylabel=P_LABEL, xticks=[], xlim=(first, last))
     below = figure.panel(LEFT, 1.3, _ACROSS, 1.25 + track, ylabel="probability")
-    _draw_tests(above, view, tested, view.overlapping(tested.places, locus.chrom, first, last))
+    _draw_tests(above, view, tested, view.overlapping(tested.spans, locus.chrom, first, last))
     # The genes share the variants' axes, below 0, which saves drawing a third pair.
     per_inch = 1.45 / 1.17
     scale_positions(below, locus.chrom, first, last)
@@ -65,23 +65,23 @@ def draw_locus(view: RunView, locus: Locus, tested: Tested) -> Figure:
     return figure
 
 
-def _draw_tests(axes: Axes, view: RunView, tested: Tested, here: np.ndarray) -> None:
+def _draw_tests(axes: Axes, view: RunView, tested: TraitResults, here: np.ndarray) -> None:
     """A set is a bar from its first variant to its last."""
-    places, heights = tested.places, tested.best
-    scale_heights(axes, heights[here])
+    spans, neg_log10_p = tested.spans, tested.best
+    scale_neg_log10_p(axes, neg_log10_p[here])
     axes.locator_params(axis="y", nbins=3)
     axes.grid(axis="y")
     groups = [(np.flatnonzero(here), dots(GREYS[0], 3.2))]
     groups += [(rows[here[rows]], style) for rows, style in highlights(view, tested)]
     for rows, style in groups:
-        middles = np.clip([places.start[rows], places.end[rows]], *axes.get_xlim()).mean(axis=0)
-        rows = rows[kept := thinned(axes, middles, heights[rows])]
-        if len(rows) and places.noun != "variant":
+        middles = np.clip([spans.start[rows], spans.end[rows]], *axes.get_xlim()).mean(axis=0)
+        rows = rows[kept := thinned(axes, middles, neg_log10_p[rows])]
+        if len(rows) and spans.noun != "variant":
             gaps = np.full(len(rows), np.nan)
-            x = np.column_stack([places.start[rows], places.end[rows], gaps]).ravel()
-            axes.plot(x, heights[rows].repeat(3), color=style["color"], lw=1.3)
+            x = np.column_stack([spans.start[rows], spans.end[rows], gaps]).ravel()
+            axes.plot(x, neg_log10_p[rows].repeat(3), color=style["color"], lw=1.3)
         if len(rows):
-            axes.plot(middles[kept], heights[rows], **style)
+            axes.plot(middles[kept], neg_log10_p[rows], **style)
 
 
 def _draw_members(axes: Axes, members: pd.DataFrame, first: int, last: int) -> None:
@@ -99,13 +99,13 @@ def _draw_members(axes: Axes, members: pd.DataFrame, first: int, last: int) -> N
             style = dots(colour, 7, marker=shape, mew=0.4, mec="white", zorder=3)
             axes.plot(x[rows], y[rows], **style)
     leads = np.unique(numbers, return_index=True)[1][:_MOST_BADGES]
-    places = np.array(
+    centres_wanted = np.array(
         [np.median(x[numbers == numbers[at]]) if pooled[at] else x[at] for at in leads]
     )
-    order = np.argsort(places, kind="stable")
+    order = np.argsort(centres_wanted, kind="stable")
     widths = np.full(len(leads), 0.21 * (last - first) / _ACROSS)
-    centres = spread(places[order], widths, first, last)
-    for at, place, centre in zip(leads[order], places[order], centres, strict=True):
+    centres = spread(centres_wanted[order], widths, first, last)
+    for at, place, centre in zip(leads[order], centres_wanted[order], centres, strict=True):
         axes.plot([place, place, centre], [y[at], 1.08, 1.3], color=colours[at], lw=0.6, ls=":")
         badge(axes, centre, 1.3, numbers[at], clip_on=False)
 

@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from numpy.typing import NDArray
 
 from rarescan.reports.figures.scales import (
-    HEIGHT,
     INCHES_PER_LETTER,
-    Stretches,
+    P_LABEL,
+    GenomeAxis,
     inches,
-    scale_heights,
+    scale_neg_log10_p,
     scatter,
     spread,
 )
@@ -30,7 +30,7 @@ from rarescan.reports.figures.style import (
     signal_colour,
     styled,
 )
-from rarescan.reports.view import Locus, RunView, Tested
+from rarescan.reports.view import Locus, RunView, TraitResults
 
 _LOCI_NAMED = 10
 _BADGES = 30  # in all
@@ -39,35 +39,35 @@ _FEW = 2000  # dots, which are then larger
 
 
 @styled()
-def draw_manhattan(view: RunView, trait: str, tested: Tested, width: float = WIDTH) -> Figure:
-    loci, places = view.loci(trait, _LOCI_NAMED), tested.places
+def draw_manhattan(view: RunView, trait: str, tested: TraitResults, width: float = WIDTH) -> Figure:
+    loci, spans = view.loci(trait, _LOCI_NAMED), tested.spans
     head = 0.62 if loci else 0.15
     figure = Figure(width, head + 3.1)
-    axes = figure.panel(LEFT, head, width - MARGINS, 2.35, ylabel=HEIGHT)
+    axes = figure.panel(LEFT, head, width - MARGINS, 2.35, ylabel=P_LABEL)
 
     # A signal may lie beyond the last set, or on a chromosome that has none.
     code_of = {name: code for code, name in enumerate(view.chromosomes)}
     lead_codes = np.array([code_of[locus.chrom] for locus in loci], np.intp)
     lead_positions = np.array([locus.leads["pos"].iloc[0] for locus in loci], float)
-    shown = ~np.isnan(tested.best) & (places.start >= 0)
-    middles = (places.start + places.end) / 2
-    codes = np.append(places.chrom[shown], lead_codes)
+    shown = ~np.isnan(tested.best) & (spans.start >= 0)
+    middles = (spans.start + spans.end) / 2
+    codes = np.append(spans.chrom[shown], lead_codes)
     used = np.bincount(codes, minlength=len(code_of)) > 0
-    scale_heights(axes, tested.best)
+    scale_neg_log10_p(axes, tested.best)
     if not used.any():
-        axes.set(xticks=[], xlabel=f"no {places.noun} could be tested")
+        axes.set(xticks=[], xlabel=f"no {spans.noun} could be tested")
         return figure
     order, positions = np.cumsum(used) - 1, np.append(middles[shown], lead_positions)
     names = [_short(name) for name, is_used in zip(code_of, used, strict=True) if is_used]
-    genome = Stretches.of(names, order[codes], positions, positions)
+    genome = GenomeAxis.of(names, order[codes], positions, positions)
     genome.label(axes, "chromosome")
     axes.grid(axis="y")
 
-    stretch = order[places.chrom]
-    x, y = middles + genome.shift[stretch], tested.best
+    chromosome = order[spans.chrom]
+    x, y = middles + genome.shift[chromosome], tested.best
     plain_rows = shown & ~tested.significant & (tested.signal == 0)
     for parity, grey in enumerate(GREYS):
-        rows = plain_rows & (stretch % 2 == parity)
+        rows = plain_rows & (chromosome % 2 == parity)
         scatter(axes, x[rows], y[rows], **dots(grey, 4.2 if shown.sum() < _FEW else 3.2))
     for rows, style in highlights(view, tested):
         scatter(axes, x[rows], y[rows], **style)
@@ -76,7 +76,9 @@ def draw_manhattan(view: RunView, trait: str, tested: Tested, width: float = WID
     return figure
 
 
-def highlights(view: RunView, tested: Tested) -> Iterator[tuple[NDArray[np.intp], dict[str, Any]]]:
+def highlights(
+    view: RunView, tested: TraitResults
+) -> Iterator[tuple[NDArray[np.intp], dict[str, Any]]]:
     """The rows that stand out and their styles, the surest signal's last so that it is on top."""
     rows = np.flatnonzero(tested.significant | (tested.signal > 0))
     numbers = np.minimum(tested.signal[rows], len(COLOURS) + 1)
@@ -86,10 +88,10 @@ def highlights(view: RunView, tested: Tested) -> Iterator[tuple[NDArray[np.intp]
 
 
 def highlight_key(
-    view: RunView, tested: Tested, shown: NDArray[np.bool_]
+    view: RunView, tested: TraitResults, shown: NDArray[np.bool_]
 ) -> list[tuple[str, dict[str, Any]]]:
     level, signal = f"q ≤ {view.level:g}", tested.signal[shown]
-    link = "in" if tested.places.noun == "variant" else f"{level}, explained by"
+    link = "in" if tested.spans.noun == "variant" else f"{level}, explained by"
     other = f"{level}, {'in' if link == 'in' else 'explained by'} no signal"
     entries = [
         (f"{link} the signal of its colour", 1, ((signal > 0) & (signal <= len(COLOURS))).any()),
@@ -114,7 +116,7 @@ def _short(chrom: str) -> str:
     return chrom[3:] if chrom.lower().startswith("chr") and len(chrom) > 3 else chrom
 
 
-def _name_loci(axes: Axes, loci: Sequence[Locus], places: NDArray[np.float64]) -> None:
+def _name_loci(axes: Axes, loci: Sequence[Locus], positions: NDArray[np.float64]) -> None:
     """Above the plot: each locus' gene, its signals' numbers, and a line to where it lies."""
     if not loci:
         return
@@ -126,8 +128,8 @@ def _name_loci(axes: Axes, loci: Sequence[Locus], places: NDArray[np.float64]) -
         [1.08 * INCHES_PER_LETTER * len(gene) for gene in genes],
     )
     fitting = np.flatnonzero(np.cumsum(widths) <= width)
-    order = fitting[np.argsort(places[fitting], kind="stable")]
-    wanted = (places[order] - low) / (high - low) * width
+    order = fitting[np.argsort(positions[fitting], kind="stable")]
+    wanted = (positions[order] - low) / (high - low) * width
     centres = spread(wanted, widths[order], 0, width)
     above: dict[str, Any] = {"transform": axes.transAxes, "clip_on": False}
     for at, place, centre in zip(order, wanted / width, centres / width, strict=True):

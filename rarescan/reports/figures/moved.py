@@ -3,19 +3,19 @@
 import numpy as np
 import pandas as pd
 
-from rarescan.reports.figures.scales import HEIGHT, scale_heights, scatter
+from rarescan.reports.figures.scales import P_LABEL, scale_neg_log10_p, scatter
 from rarescan.reports.figures.style import COLOURS, GREYS, INK, Figure, dots, styled
 
 
 @styled()
 def draw_moved(sets: pd.DataFrame, level: float) -> Figure:
-    """`sets` has `height` and `q`, and the same `_before`. An untested set stands at 0."""
+    """`sets` has `neg_log10_p` and `q`, and the same `_before`. An untested set stands at 0."""
     figure = Figure(4.2, 4.15)
-    labels = {"xlabel": f"{HEIGHT} before", "ylabel": f"{HEIGHT} after"}
+    labels = {"xlabel": f"{P_LABEL} before", "ylabel": f"{P_LABEL} after"}
     axes = figure.panel(0.62, 0.12, 3.4, 3.15, **labels)
-    x, y = (sets[name].fillna(0).to_numpy() for name in ("height_before", "height"))
+    x, y = (sets[name].fillna(0).to_numpy() for name in ("neg_log10_p_before", "neg_log10_p"))
     for which in "xy":
-        scale_heights(axes, np.maximum(x, y), which)
+        scale_neg_log10_p(axes, np.maximum(x, y), which)
     axes.plot(axes.get_xlim(), axes.get_ylim(), color=GREYS[1], lw=0.8)
     was, now = ((sets[name] <= level).to_numpy() for name in ("q_before", "q"))
     groups = [

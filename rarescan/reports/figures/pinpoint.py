@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator
 
 from rarescan.reports.figures.consequences import shape_key, shapes_of
-from rarescan.reports.figures.scales import HEIGHT, Stretches, scale_heights, scatter
+from rarescan.reports.figures.scales import P_LABEL, GenomeAxis, scale_neg_log10_p, scatter
 from rarescan.reports.figures.style import (
     COLOURS,
     GREYS,
@@ -30,7 +30,7 @@ def draw_pinpointed(variants: pd.DataFrame, level: float) -> Figure:
     by_gene = not variants["set"].eq("all").all()
     codes, pairs = pd.MultiIndex.from_frame(variants[["set", "chrom"]]).factorize()
     names = [gene if by_gene else chrom for gene, chrom in pairs]
-    genes = Stretches.of(names, codes, variants["pos"], variants["pos"])
+    genes = GenomeAxis.of(names, codes, variants["pos"], variants["pos"])
     x, found = variants["pos"].to_numpy() + genes.shift[codes], (variants["q"] <= level).to_numpy()
 
     measures = [name for name in ("pip", "bayes_factor", "neg_log10_p") if name in variants]
@@ -66,8 +66,8 @@ def _scaled(axes: Axes, measure: str, values: np.ndarray) -> np.ndarray:
         axes.set(ylabel="log₁₀ Bayes factor", ylim=limits)
         axes.locator_params(axis="y", nbins=4, integer=True)
     else:
-        axes.set_ylabel(HEIGHT)
-        scale_heights(axes, values)
+        axes.set_ylabel(P_LABEL)
+        scale_neg_log10_p(axes, values)
     return values
 
 

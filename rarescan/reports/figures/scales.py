@@ -1,4 +1,4 @@
-"""Axes that several figures share: the height of a p-value, and places along the genome."""
+"""Axes that several figures share: -log10 p, and positions along the genome."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from rarescan.reports.figures.style import plain
 from rarescan.scanner.array_types import Floats, Indexes
 
-HEIGHT = "\N{MINUS SIGN}log₁₀ p"
+P_LABEL = "\N{MINUS SIGN}log₁₀ p"
 INCHES_PER_LETTER = 0.075
 
 _KNEE = 10  # above which a tall axis is logarithmic
@@ -20,17 +20,19 @@ _CELLS_PER_INCH = 100  # a dot is five cells wide
 _MOST_VECTORS = 5000  # more dots than this are an image inside an SVG
 
 
-def _squeeze(height: Any) -> Any:
-    return np.minimum(height, _KNEE) + _KNEE / 2 * np.log(np.maximum(height, _KNEE) / _KNEE)
+def _squeeze(neg_log10_p: Any) -> Any:
+    return np.minimum(neg_log10_p, _KNEE) + _KNEE / 2 * np.log(
+        np.maximum(neg_log10_p, _KNEE) / _KNEE
+    )
 
 
 def _stretch(drawn: Any) -> Any:
     return np.minimum(drawn, _KNEE) * np.exp(2 * np.maximum(drawn - _KNEE, 0) / _KNEE)
 
 
-def scale_heights(axes: Axes, heights: Any, which: str = "y") -> None:
+def scale_neg_log10_p(axes: Axes, neg_log10_p: Any, which: str = "y") -> None:
     """Make room for these -log10 p. A few huge ones must not flatten all the others."""
-    top = max(float(np.nanmax(heights, initial=0)), 3)
+    top = max(float(np.nanmax(neg_log10_p, initial=0)), 3)
     axis = getattr(axes, f"{which}axis")
     if top > _TALL:
         getattr(axes, f"set_{which}scale")("function", functions=(_squeeze, _stretch))
@@ -83,7 +85,7 @@ def scatter(axes: Axes, x: Floats, y: Floats, **style: Any) -> None:
 
 
 @dataclass(frozen=True)
-class Stretches:
+class GenomeAxis:
     """Chromosomes or genes side by side, each from its first position to its last."""
 
     names: Sequence[str]
@@ -92,7 +94,7 @@ class Stretches:
     shift: Floats  # from a position to its place on the axis
 
     @classmethod
-    def of(cls, names: Sequence[str], codes: Indexes, start: Any, end: Any) -> "Stretches":
+    def of(cls, names: Sequence[str], codes: Indexes, start: Any, end: Any) -> "GenomeAxis":
         first, last = np.full(len(names), np.inf), np.zeros(len(names))
         np.minimum.at(first, codes, np.asarray(start, float))
         np.maximum.at(last, codes, np.asarray(end, float))
@@ -103,7 +105,7 @@ class Stretches:
         return cls(names, first, last, places - first if len(names) > 1 else 0 * first)
 
     def label(self, axes: Axes, name: str, chrom: str | None = None) -> None:
-        """Name as many stretches as there is room for. A lone one gets its positions."""
+        """Name as many chromosomes or genes as there is room for. A lone one gets its positions."""
         starts, ends = self.first + self.shift, self.last + self.shift
         margin = max(0.012 * (ends[-1] - starts[0]), 10)
         low, high = starts[0] - margin, ends[-1] + margin

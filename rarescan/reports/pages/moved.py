@@ -4,17 +4,17 @@ import numpy as np
 import pandas as pd
 
 from rarescan.reports.figures.moved import draw_moved
-from rarescan.reports.numerals import p_of_height
+from rarescan.reports.numerals import p_value
 from rarescan.reports.pages.cells import counted, numbers, shares, shortened, texts, variant_names
 from rarescan.reports.pages.page import Block, Group, Picture, Table
-from rarescan.reports.view import VARIANT, RunView, Tested
+from rarescan.reports.view import VARIANT, RunView, TraitResults
 
 _MOST_ROWS = 200
 _MOVERS = 10  # shown even if none crosses the level
 
 
-def moved_blocks(before: RunView, after: RunView, trait: str, tested: Tested) -> list[Block]:
-    sets, level, noun = _paired_sets(before, after, trait, tested), after.level, tested.places.noun
+def moved_blocks(before: RunView, after: RunView, trait: str, tested: TraitResults) -> list[Block]:
+    sets, level, noun = _paired_sets(before, after, trait, tested), after.level, tested.spans.noun
     was, now = sets["q_before"] <= level, sets["q"] <= level
     said = (
         f"At q ≤ {level:g}, {counted(int((now & ~was).sum()), noun)} gained significance, "
@@ -33,18 +33,18 @@ def moved_blocks(before: RunView, after: RunView, trait: str, tested: Tested) ->
     return [said, *blocks]
 
 
-def _paired_sets(before: RunView, after: RunView, trait: str, tested: Tested) -> pd.DataFrame:
+def _paired_sets(before: RunView, after: RunView, trait: str, tested: TraitResults) -> pd.DataFrame:
     earlier, tested = before.shareable(trait, before.tested(trait)), after.shareable(trait, tested)
     old = pd.DataFrame(
-        {"height_before": earlier.best, "q_before": earlier.q}, before.set_names.tolist()
+        {"neg_log10_p_before": earlier.best, "q_before": earlier.q}, before.set_names.tolist()
     )
-    new = pd.DataFrame({"height": tested.best, "q": tested.q}, after.set_names.tolist())
+    new = pd.DataFrame({"neg_log10_p": tested.best, "q": tested.q}, after.set_names.tolist())
     # New annotations may bring other genes.
     return pd.concat([new, old], axis=1, sort=False)
 
 
 def _sets_table(sets: pd.DataFrame, was: pd.Series, now: pd.Series, noun: str) -> Table:
-    shift = np.abs(sets["height"].fillna(0) - sets["height_before"].fillna(0))
+    shift = np.abs(sets["neg_log10_p"].fillna(0) - sets["neg_log10_p_before"].fillna(0))
     crossing = shift[was != now].nlargest(_MOST_ROWS)
     others = shift[(was == now) & (shift > 0)].nlargest(max(_MOVERS - len(crossing), 0))
     names = crossing.index.append(others.index)
@@ -54,8 +54,8 @@ def _sets_table(sets: pd.DataFrame, was: pd.Series, now: pd.Series, noun: str) -
         [
             texts(noun.capitalize(), names),
             texts("Change", change),
-            numbers("p before", rows["height_before"], p_of_height),
-            numbers("p after", rows["height"], p_of_height),
+            numbers("p before", rows["neg_log10_p_before"], p_value),
+            numbers("p after", rows["neg_log10_p"], p_value),
             numbers("q before", rows["q_before"]),
             numbers("q after", rows["q"]),
         ],

@@ -9,7 +9,7 @@ from rarescan.io.runs.record import (
     PinpointTrait,
 )
 from rarescan.reports.figures.pinpoint import draw_pinpointed, draw_relative_risks
-from rarescan.reports.numerals import number, p_of_height
+from rarescan.reports.numerals import number, p_value
 from rarescan.reports.pages.cells import (
     as_table,
     counted,
@@ -153,7 +153,7 @@ def _variants_table(variants: pd.DataFrame) -> Table:
         columns.append(shares("PIP", rows["pip"], hint="The probability of an effect"))
     columns += [numbers(label, rows[name]) for name, label in _NUMBERS.items() if name in rows]
     if "neg_log10_p" in rows:
-        columns.append(numbers("p", rows["neg_log10_p"], p_of_height))
+        columns.append(numbers("p", rows["neg_log10_p"], p_value))
     columns += [numbers("q", rows["q"]), *annotation_columns(rows), texts("Note", rows["note"])]
     left_out = len(variants) - len(rows)
     caption = f"Cases are counted among {FEWEST_FOR_CASE_COUNTS} or more carriers. "

@@ -11,7 +11,7 @@ from rarescan.io.runs.record import (
     TraitRecord,
 )
 from rarescan.reports.figures.style import styled
-from rarescan.reports.numerals import p_of_height, two_places
+from rarescan.reports.numerals import p_value, two_places
 from rarescan.reports.pages.cells import counted, listed, numbers, shortened, texts
 from rarescan.reports.pages.checks import find_faults
 from rarescan.reports.pages.methods import scan_methods
@@ -68,7 +68,7 @@ def leading_traits(record: RunRecord) -> list[str]:
         traits,
         key=lambda x: (
             -(_count(traits[x]) or getattr(traits[x], "discoveries", 0)),
-            -_best_height(traits[x]),
+            -_best_neg_log10_p(traits[x]),
         ),
     )
 
@@ -84,7 +84,7 @@ def _count(trait: TraitRecord, of: str = "count") -> int | None:
     return getattr(getattr(trait, "signals", None), of, None)
 
 
-def _best_height(trait: ScanTrait) -> float:
+def _best_neg_log10_p(trait: ScanTrait) -> float:
     return max((row["neg_log10_p"] for row in trait.top if "neg_log10_p" in row), default=0)
 
 
@@ -157,7 +157,7 @@ def _traits_section(
         numbers("Signals", map(_count, traits)),
         *earlier,
         numbers("Significant sets", (_count(trait, "significant_sets") for trait in traits)),
-        numbers("Smallest p", map(_best_height, traits), p_of_height),
+        numbers("Smallest p", map(_best_neg_log10_p, traits), p_value),
         numbers("Lowest λ", (min(each, default=None) for each in factors), two_places),
         numbers("Highest λ", (max(each, default=None) for each in factors), two_places),
     ]

@@ -12,7 +12,7 @@ from rarescan.io.runs.record import (
 from rarescan.reports.figures.distribution import draw_histogram, draw_qq
 from rarescan.reports.figures.locus import draw_locus
 from rarescan.reports.figures.manhattan import draw_manhattan
-from rarescan.reports.numerals import number, p_of_height, two_places
+from rarescan.reports.numerals import number, p_value, two_places
 from rarescan.reports.pages.cells import (
     as_table,
     counted,
@@ -25,7 +25,7 @@ from rarescan.reports.pages.cells import (
 )
 from rarescan.reports.pages.page import Block, Column, Group, Picture, Table
 from rarescan.reports.pages.signal_tables import members_table
-from rarescan.reports.view import SINGLE, Locus, RunView, Tested
+from rarescan.reports.view import SINGLE, Locus, RunView, TraitResults
 from rarescan.scanner.models import MODELS
 
 _FEWEST_ROWS, _MOST_ROWS = 25, 500
@@ -36,7 +36,7 @@ def trait_blocks(
     view: RunView,
     name: str,
     trait: ScanTrait,
-    tested: Tested,
+    tested: TraitResults,
     loci: Mapping[str, Locus],
     moved: list[Block],
 ) -> list[Block]:
@@ -53,7 +53,7 @@ def trait_blocks(
         blocks.append(Group([predictors_table(enrichments, caption)], "What the prior learned"))
     blocks += [_locus(view, locus, shown[0], anchor) for anchor, locus in loci.items()]
     return blocks + [
-        Group([_leading(view, name, each)], f"Leading {each.places.noun}s") for each in shown
+        Group([_leading(view, name, each)], f"Leading {each.spans.noun}s") for each in shown
     ]
 
 
@@ -67,8 +67,8 @@ def predictors_table(predictors: list[Row], caption: str) -> Table:
     return as_table([{names.get(k, k): v for k, v in each.items()} for each in predictors], caption)
 
 
-def _outcome(trait: ScanTrait, tested: Tested, level: float) -> str:
-    reached = counted(int(tested.significant.sum()), tested.places.noun)
+def _outcome(trait: ScanTrait, tested: TraitResults, level: float) -> str:
+    reached = counted(int(tested.significant.sum()), tested.spans.noun)
     said = f"{reached} of {np.sum(~np.isnan(tested.best)):,} reached q ≤ {level:g}"
     signals = trait.signals
     if signals is None:
@@ -79,8 +79,8 @@ def _outcome(trait: ScanTrait, tested: Tested, level: float) -> str:
     return f"{said}. The search found {counted(signals.count, 'signal')}, explaining {explained}."
 
 
-def _manhattan(view: RunView, name: str, tested: Tested) -> Picture:
-    noun = tested.places.noun
+def _manhattan(view: RunView, name: str, tested: TraitResults) -> Picture:
+    noun = tested.spans.noun
     among = [listed(tested.tests, 8)] * (len(tested.tests) > 1)
     among += [f"{len(tested.weightings)} weightings"] * (len(tested.weightings) > 1)
     caption = f"Each dot is a {noun}"
@@ -91,8 +91,8 @@ def _manhattan(view: RunView, name: str, tested: Tested) -> Picture:
     return Picture.of(figure, f"Manhattan plot of {noun}s for {shortened(name)}", caption)
 
 
-def _distributions(trait: ScanTrait, tested: Tested) -> list[Picture]:
-    noun, under = tested.places.noun, ""
+def _distributions(trait: ScanTrait, tested: TraitResults) -> list[Picture]:
+    noun, under = tested.spans.noun, ""
     if len(tested.weightings) > 1:
         under = f", under the weighting {shortened(tested.weightings[tested.main_weighting])}"
     factors = [each.inflation for each in trait.families if each.test in tested.tests]
@@ -129,7 +129,7 @@ def _families(trait: ScanTrait, level: float) -> Table:
     )
 
 
-def _locus(view: RunView, locus: Locus, tested: Tested, anchor: str) -> Group:
+def _locus(view: RunView, locus: Locus, tested: TraitResults, anchor: str) -> Group:
     signals = locus.leads["signal"].astype(str).tolist()
     place = f"{shortened(locus.chrom)}:{locus.leads['pos'].iloc[0]:,}"
     title = f"Signal{'s' * (len(signals) > 1)} {listed(signals, 8)}: "
@@ -146,20 +146,22 @@ def _locus(view: RunView, locus: Locus, tested: Tested, anchor: str) -> Group:
     return Group([picture, variants], title, anchor=anchor)
 
 
-def _leading(view: RunView, name: str, tested: Tested) -> Table:
-    significant, places = int(tested.significant.sum()), tested.places
+def _leading(view: RunView, name: str, tested: TraitResults) -> Table:
+    significant, spans = int(tested.significant.sum()), tested.spans
     rows = tested.leading(min(max(significant + 5, _FEWEST_ROWS), _MOST_ROWS))
-    heights = tested.heights[rows].reshape(len(rows), len(tested.weightings) * len(tested.tests))
-    weighting, test = np.divmod(np.nanargmax(heights, axis=1), len(tested.tests))
+    neg_log10_p = tested.neg_log10_p[rows].reshape(
+        len(rows), len(tested.weightings) * len(tested.tests)
+    )
+    weighting, test = np.divmod(np.nanargmax(neg_log10_p, axis=1), len(tested.tests))
     columns: list[Column]
-    if places.noun == "variant":
+    if spans.noun == "variant":
         variants = view.variant_rows(name, rows)
         columns = [variant_names("Variant", variants), variant_ids(variants)]
         columns += [numbers("Copies", variants["mac"]), numbers("MAF", variants["maf"])]
     else:
-        columns = [texts(places.noun.capitalize(), view.set_names[rows])]
-        if places.noun == "set":
-            chrom, start, end = places.chrom[rows], places.start[rows], places.end[rows]
+        columns = [texts(spans.noun.capitalize(), view.set_names[rows])]
+        if spans.noun == "set":
+            chrom, start, end = spans.chrom[rows], spans.start[rows], spans.end[rows]
             spans = zip(np.take(view.chromosomes, chrom), start, end, strict=True)
             columns.append(texts("Position", ("{}:{}-{}".format(*span) for span in spans)))
         columns.append(texts("Best test", np.take(tested.tests, test)))
@@ -171,10 +173,10 @@ def _leading(view: RunView, name: str, tested: Tested) -> Table:
             values = view.of_trait(array, name).values
             columns.append(numbers(label, values[rows, weighting, test]))
     columns += [
-        numbers("p", tested.best[rows], p_of_height),
+        numbers("p", tested.best[rows], p_value),
         numbers("q", tested.q[rows], number, hint="The smallest under any test and weighting"),
         numbers("Signal", tested.signal[rows], lambda signal: str(signal or ""), "signal"),
     ]
-    table = "variants.tsv" if places.noun == "variant" else "sets.tsv"
+    table = "variants.tsv" if spans.noun == "variant" else "sets.tsv"
     caption = f"The {len(rows):,} smallest p-values, among those of three or more copies."
     return Table(columns, f"{caption} {table} has them all.")

@@ -14,7 +14,7 @@ from rarescan.scanner.association.catalogue import p_values
 from rarescan.scanner.models import NullModel
 from rarescan.scanner.sets import SetRanges
 from rarescan.scanner.variants import Variants
-from rarescan.studies.designs.window_scores import Replicate, Stage, Tables
+from rarescan.studies.designs.window_scores import Replicate, SharedInputs, Tables
 from rarescan.studies.replicates import (
     NegLog10P,
     wanted_neg_log10_p,
@@ -28,10 +28,10 @@ SINGLE = "single"
 
 
 def score_examples(
-    stage: Stage, examples: Sequence[Replicate], links: Links, executor: Executor
+    shared: SharedInputs, examples: Sequence[Replicate], links: Links, executor: Executor
 ) -> list[Tables]:
     """QQ points and true discoveries, among all variants and among those with a PolyPhen class."""
-    plan, drawn = stage.plan, stage.drawn
+    plan, drawn = shared.plan, shared.drawn
     task = partial(_test_block, plan, [example.model for example in examples])
     blocks = executor.map(task, range(len(plan.cohort.genotypes.blocks)), "Testing variants")
     index, rows, neg_log10_p = (np.concatenate(part, axis=-1) for part in zip(*blocks, strict=True))
@@ -49,7 +49,7 @@ def score_examples(
             named = family | {"test": SINGLE, "weights": name}
             values = np.where(included, of_example, np.nan)
             counts = accuracy.by_p_value(
-                truth, p_values(values), unstratified, stage.settings.criteria
+                truth, p_values(values), unstratified, shared.settings.criteria
             )
             scored.append(
                 {
@@ -60,11 +60,11 @@ def score_examples(
     return scored
 
 
-def score_causal(stage: Stage, replicate: Replicate) -> Tables:
+def score_causal(shared: SharedInputs, replicate: Replicate) -> Tables:
     """Each causal variant's own p-value."""
-    causal = stage.drawn.causal[replicate.number]
-    variants = stage.drawn.variants.take(causal.rows)
-    (neg_log10_p,) = _test_alone(stage.plan, [replicate.model], variants)
+    causal = shared.drawn.causal[replicate.number]
+    variants = shared.drawn.variants.take(causal.rows)
+    (neg_log10_p,) = _test_alone(shared.plan, [replicate.model], variants)
     family = {"sigma": replicate.sigma, "test": SINGLE, "weights": "none"}
     known = {"effect": causal.effect, "mac": variants.mac, "p": p_values(neg_log10_p)}
     return {"causal": pd.DataFrame(family | known)}

@@ -1,8 +1,8 @@
 """What the window study keeps of each replicate.
 
-A scorer takes the `Stage` and one `Replicate`, and returns small tables by name. It runs as a task,
-and may read the genotypes. To measure something more, add a function to `SCORERS`: its rows get
-`sigma` and `replicate` columns, and are gathered for `window_tables.summarise`.
+A scorer takes the `SharedInputs` and one `Replicate`, and returns small tables by name. It runs as
+a task, and may read the genotypes. To measure something more, add a function to `SCORERS`: its rows
+get `sigma` and `replicate` columns, and are gathered for `window_tables.summarise`.
 """
 
 from collections.abc import Callable, Iterator
@@ -30,7 +30,7 @@ Tables = dict[str, pd.DataFrame]
 
 
 @dataclass(frozen=True)
-class Stage:
+class SharedInputs:
     """What all replicates share."""
 
     settings: Settings
@@ -41,7 +41,7 @@ class Stage:
 
 @dataclass(frozen=True)
 class Replicate:
-    """One simulated trait, scanned. Its causal variants are `stage.drawn.causal[number]`."""
+    """One simulated trait, scanned. Its causal variants are `shared.drawn.causal[number]`."""
 
     number: int
     sigma: float
@@ -55,8 +55,8 @@ class Replicate:
         return p_values(np.ascontiguousarray(self.neg_log10_p.transpose(1, 2, 0)))
 
 
-def score(stage: Stage, replicate: Replicate) -> Tables:
-    tables = {name: rows for scorer in SCORERS for name, rows in scorer(stage, replicate).items()}
+def score(shared: SharedInputs, replicate: Replicate) -> Tables:
+    tables = {name: rows for scorer in SCORERS for name, rows in scorer(shared, replicate).items()}
     for rows in tables.values():
         rows.insert(0, "replicate", replicate.number + 1)
         rows.insert(0, "sigma", replicate.sigma)
@@ -64,51 +64,51 @@ def score(stage: Stage, replicate: Replicate) -> Tables:
     return tables
 
 
-def _families(stage: Stage) -> Iterator[tuple[dict[str, str], tuple[int, int]]]:
-    for column, weighting in enumerate(stage.plan.annotations.weightings):
-        for number, test in enumerate(stage.plan.settings.set_tests):
+def _families(shared: SharedInputs) -> Iterator[tuple[dict[str, str], tuple[int, int]]]:
+    for column, weighting in enumerate(shared.plan.annotations.weightings):
+        for number, test in enumerate(shared.plan.settings.set_tests):
             yield {"test": test, "weights": weighting.name}, (column, number)
 
 
-def _accuracy(stage: Stage, replicate: Replicate) -> Tables:
-    truth, criteria = replicate.truth, stage.settings.criteria
+def _accuracy(shared: SharedInputs, replicate: Replicate) -> Tables:
+    truth, criteria = replicate.truth, shared.settings.criteria
     measures = {"by_p_value": accuracy.by_p_value, "by_fdr": accuracy.by_fdr}
     return {
         name: accuracy.as_frame(
             [
                 family | counts
-                for family, at in _families(stage)
-                for counts in measure(truth, replicate.p[at], stage.strata, criteria)
+                for family, at in _families(shared)
+                for counts in measure(truth, replicate.p[at], shared.strata, criteria)
             ]
         )
         for name, measure in measures.items()
     }
 
 
-def _causal_variants(stage: Stage, replicate: Replicate) -> Tables:
+def _causal_variants(shared: SharedInputs, replicate: Replicate) -> Tables:
     """The best p-value and BH q-value among the sets that hold each causal variant."""
-    causal, best = stage.drawn.causal[replicate.number], replicate.truth.best_per_causal
-    known = {"effect": causal.effect, "mac": stage.drawn.variants.mac[causal.rows]}
+    causal, best = shared.drawn.causal[replicate.number], replicate.truth.best_per_causal
+    known = {"effect": causal.effect, "mac": shared.drawn.variants.mac[causal.rows]}
     parts = []
-    for family, at in _families(stage):
+    for family, at in _families(shared):
         p = replicate.p[at]
         found = {"p": best(p, None), "q": best(estimate_fdr(p).q, None)}
         parts.append(pd.DataFrame(family | known | found))
     return {"causal": pd.concat(parts)}
 
 
-def _distributions(stage: Stage, replicate: Replicate) -> Tables:
+def _distributions(shared: SharedInputs, replicate: Replicate) -> Tables:
     histograms, points = [], []
-    for family, at in _families(stage):
+    for family, at in _families(shared):
         p = replicate.p[at]
-        for among, values in (accuracy.ALL, p), *stage.strata.parts(p):
+        for among, values in (accuracy.ALL, p), *shared.strata.parts(p):
             histograms.append(pd.DataFrame(family | {"among": among} | histogram(values)))
-        if replicate.number < stage.settings.examples:
+        if replicate.number < shared.settings.examples:
             points.append(pd.DataFrame(family | quantile_points(replicate.neg_log10_p[:, *at])))
     return {"histograms": pd.concat(histograms)} | ({"qq": pd.concat(points)} if points else {})
 
 
-SCORERS: tuple[Callable[[Stage, Replicate], Tables], ...] = (
+SCORERS: tuple[Callable[[SharedInputs, Replicate], Tables], ...] = (
     _accuracy,
     _causal_variants,
     _distributions,

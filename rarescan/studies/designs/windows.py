@@ -13,7 +13,7 @@ from rarescan.jobs.plan import ScanPlan
 from rarescan.jobs.planning import plan_sets
 from rarescan.scanner.ragged import batches_of
 from rarescan.studies.designs.single_variants import score_causal, score_examples
-from rarescan.studies.designs.window_scores import Replicate, Stage, Tables, score
+from rarescan.studies.designs.window_scores import Replicate, SharedInputs, Tables, score
 from rarescan.studies.designs.window_settings import PAPER_WEIGHTS, Settings
 from rarescan.studies.designs.window_tables import count_causal, summarise
 from rarescan.studies.drawn_traits import DrawnTraits
@@ -30,7 +30,7 @@ BATCH_VALUES = 2**25
 
 
 def run(settings: Settings, folder: Path, executor: Executor) -> Tables:
-    from rarescan.reports.figures.window_study import draw_figures
+    from rarescan.studies.figures.window_study import draw_figures
 
     scan = settings.scan_settings
     with opened_cohort(settings.genotypes, scan, folder, executor) as (cohort, inputs):
@@ -51,7 +51,7 @@ def _score_replicates(
     settings: Settings, plan: ScanPlan, sets: PlannedSets, drawn: DrawnTraits, executor: Executor
 ) -> Iterator[Tables]:
     scanner = ReplicateScanner.of(plan, sets, executor, share_weightings=True)
-    stage = Stage(settings, scanner.plan, scanner.strata(), drawn)
+    shared = SharedInputs(settings, scanner.plan, scanner.strata(), drawn)
     links = link_variants(plan.cohort, drawn.variants, min(settings.criteria.r), executor)
     set_links = SetLinks.of(links, sets.ranges)
     truths = [set_links.truth(drawn.variants.index[causal.rows]) for causal in drawn.causal]
@@ -69,8 +69,8 @@ def _score_replicates(
                 batch, models, scanner.neg_log10_p(models), strict=True
             )
         ]
-        yield from executor.map(partial(score, stage), replicates, "Scoring")
-        yield from map(partial(score_causal, stage), replicates)
+        yield from executor.map(partial(score, shared), replicates, "Scoring")
+        yield from map(partial(score_causal, shared), replicates)
         if examples := [each for each in replicates if each.number < settings.examples]:
-            yield from score_examples(stage, examples, links, executor)
+            yield from score_examples(shared, examples, links, executor)
         del replicates, examples  # before the next batch's p-values are made

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
-from rarescan.reports.figures.scales import Stretches, scale_heights, spread, thinned
+from rarescan.reports.figures.scales import GenomeAxis, scale_neg_log10_p, spread, thinned
 from rarescan.reports.figures.style import Figure, plain
 
 
@@ -15,7 +15,7 @@ def test_thinning_leaves_a_dot_within_a_pixel_of_every_point(top):
     rng = np.random.default_rng(0)
     x, y = rng.random(100_000), np.append(-np.log10(rng.random(99_998)), [np.nan, top])
     axes = Figure(4, 2).panel(0.5, 0.1, 3, 1.5, xlim=(0, 1))
-    scale_heights(axes, y)
+    scale_neg_log10_p(axes, y)
     kept = thinned(axes, x, y)
     pixels = axes.transData.transform(np.column_stack([x, y]))
     assert len(kept) < 20_000
@@ -35,7 +35,7 @@ def test_spread_labels_neither_overlap_nor_leave_the_axis(labels):
 def test_thousands_of_contigs_get_only_the_labels_that_fit():
     names, ends = [f"scaffold{n}" for n in range(3000)], np.full(3000, 1000)
     axes = Figure(11, 2).panel(0.5, 0.1, 10, 1.5)
-    Stretches.of(names, np.arange(3000), 0 * ends, ends).label(axes, "chromosome")
+    GenomeAxis.of(names, np.arange(3000), 0 * ends, ends).label(axes, "chromosome")
     boxes = [label.get_window_extent() for label in axes.get_xticklabels()]
     assert len(boxes) > 5
     assert all(left.x1 < right.x0 for left, right in pairwise(boxes))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import chi2
 
-from rarescan.reports.numerals import number, p_of_height
+from rarescan.reports.numerals import number, p_value
 from rarescan.reports.pages.checks import find_faults, is_miscalibrated
 
 ANNOTATIONS = {"file": "a/b.tsv", "matched": 50, "ref_mismatches": 0, "match_rate": 0.01}
@@ -111,4 +111,4 @@ def test_numbers():
         "",
         "inf",
     ]
-    assert [p_of_height(x) for x in (0, 2, 400 - np.log10(2.5))] == ["1", "0.01", "2.5e-400"]
+    assert [p_value(x) for x in (0, 2, 400 - np.log10(2.5))] == ["1", "0.01", "2.5e-400"]

@@ -8,8 +8,8 @@ from click.testing import CliRunner
 import rarescan
 from rarescan.cli import main
 from rarescan.jobs.execution import Executor
-from rarescan.reports.figures import window_study
 from rarescan.studies.designs import windows
+from rarescan.studies.figures import window_study
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from rarescan.io.genotypes.sources.vcf import open_vcf
 from rarescan.io.genotypes.sources.vcz import open_vcz
 from rarescan.io.storage.files import Location
 from rarescan.io.storage.fingerprints import file_fingerprint
-from rarescan.io.storage.stream import Stream
+from rarescan.io.storage.stream import ByteStream
 from rarescan.options.scan import ConversionOptions
 
 
@@ -43,6 +43,6 @@ def _open(path: Location, options: ConversionOptions, autosomes: int | None) -> 
         return open_vcz(str(path), options)
     if not path.is_file():
         raise InputError(f"{path} {'is not a regular file' if path.exists() else 'does not exist'}")
-    stream = Stream.open(str(path))
+    stream = ByteStream.open(str(path))
     _, start = next(stream.chunks(), (0, b""))
     return open_bcf(stream, options) if start.startswith(b"BCF") else open_vcf(stream, options)

@@ -25,7 +25,7 @@ from rarescan.io.genotypes.records import (
 )
 from rarescan.io.genotypes.sources import htslib
 from rarescan.io.genotypes.sources.source import DENSE_CALLS, Partition, Source, in_batches
-from rarescan.io.storage.stream import Stream
+from rarescan.io.storage.stream import ByteStream
 from rarescan.options.scan import ConversionOptions
 
 LARGEST_RECORD = 2**30
@@ -54,7 +54,7 @@ _ALLELES = _allele_table()
 
 @dataclass(frozen=True)
 class _File:
-    stream: Stream
+    stream: ByteStream
     header: bytes  # as in the file, but for the samples' names
     n_samples: int
     gt_key: int
@@ -105,7 +105,7 @@ def _typed_integer(record: bytearray, at: int) -> tuple[int, int]:
     return int.from_bytes(record[at + 1 : end], "little"), end
 
 
-def open_bcf(stream: Stream, options: ConversionOptions) -> Source:
+def open_bcf(stream: ByteStream, options: ConversionOptions) -> Source:
     start, header_bytes, offset = bytearray(), 0, 0
     for offset, chunk in stream.chunks():  # noqa: B007
         start += chunk

@@ -15,7 +15,7 @@ from rarescan.io.genotypes.sources import htslib
 from rarescan.io.genotypes.sources.site_lines import split_plain_sites
 from rarescan.io.genotypes.sources.source import Source, in_batches
 from rarescan.io.genotypes.sources.vcf_kernel import PADDING, read_lines
-from rarescan.io.storage.stream import Stream
+from rarescan.io.storage.stream import ByteStream
 from rarescan.options.scan import ConversionOptions
 
 TEXT_BYTES = 2**20  # parsed at a time: enough to hide Python, and still in the processor's cache
@@ -30,7 +30,7 @@ _LEADING_PHASE = re.compile(rb"(?<![^\t])[/|]")
 _N_FIXED = 9  # columns before the samples
 
 
-def open_vcf(stream: Stream, options: ConversionOptions) -> Source:
+def open_vcf(stream: ByteStream, options: ConversionOptions) -> Source:
     path = stream.path
     text, header_bytes, offset = _read_start(stream)
     header = htslib.read_header(path, text[:header_bytes])
@@ -53,7 +53,7 @@ def open_vcf(stream: Stream, options: ConversionOptions) -> Source:
     return Source(path=path, partitions=list(partitions), **header)
 
 
-def _read_start(stream: Stream) -> tuple[bytes, int, int]:
+def _read_start(stream: ByteStream) -> tuple[bytes, int, int]:
     """The header and first record, the header's length, and a file offset that is past it."""
     text, searched, offset, last = bytearray(), 0, 0, None
     for offset, chunk in stream.chunks():  # noqa: B007
@@ -81,7 +81,7 @@ def _read_start(stream: Stream) -> tuple[bytes, int, int]:
 
 
 def _read_range(
-    stream: Stream,
+    stream: ByteStream,
     header_bytes: int,
     version: bytes,
     n_samples: int,
@@ -93,7 +93,7 @@ def _read_range(
     return parser.parse(_whole_lines(stream.path, _owned_text(stream, header_bytes, start, stop)))
 
 
-def _owned_text(stream: Stream, header_bytes: int, start: int, stop: int) -> Iterator[bytes]:
+def _owned_text(stream: ByteStream, header_bytes: int, start: int, stop: int) -> Iterator[bytes]:
     """A range owns what follows its first newline, through the first newline after its end."""
     skip, started = (header_bytes, True) if start == 0 else (0, False)
     for _, chunk in stream.chunks(start, stop):

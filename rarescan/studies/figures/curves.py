@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from rarescan.reports.figures.panels import panels
 from rarescan.reports.figures.style import COLOURS
+from rarescan.studies.figures.panels import panels
 
 
 def draw_curves(path: Path, curves: pd.DataFrame) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from rarescan.reports.figures.panels import panels
+from rarescan.studies.figures.panels import panels
 
 _LINE_STYLES = {"hierarchical": "-", "ibmu": "--", "two-group": ":"}
 _TOP_SHOWN = 60

@@ -1,17 +1,21 @@
 """The report of `study`, from the tables and figures in its folder."""
 
 import io
-from collections.abc import Callable, Mapping
+import json
 from typing import Any
 
 import pandas as pd
 from PIL import Image
 
-from rarescan.reports.figures.calibration import draw_calibration
+from rarescan.errors import InputError
+from rarescan.io.runs.folder import STUDY_RECORD, RunFolder
+from rarescan.io.runs.summaries import FORMAT_VERSION
+from rarescan.io.storage.files import Location, write_whole
 from rarescan.reports.pages.cells import as_table, listed
 from rarescan.reports.pages.page import Block, Finding, Group, Page, Picture
 from rarescan.reports.pages.provenance import settings_table
 from rarescan.studies.designs.wecare import DENSITIES
+from rarescan.studies.figures.calibration import draw_calibration
 
 FEWEST_REPLICATES = 20
 
@@ -67,22 +71,37 @@ _FIGURES = {
 }
 
 
-def study_page(record: Mapping[str, Any], read: Callable[[str], bytes]) -> Page:
-    """`read` gives the contents of one of the study's files."""
+def write_study_report(folder: RunFolder) -> None:
+    write_whole(folder.report, _page(folder.path).html())
+
+
+def _read_record(path: Location) -> dict[str, Any]:
+    try:
+        record = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}") from None
+    if not isinstance(record, dict) or record.get("format") != FORMAT_VERSION:
+        raise InputError(f"{path} is not in the format of this rarescan, {FORMAT_VERSION}")
+    if absent := [key for key in ("rarescan", "design", "settings", "files") if key not in record]:
+        raise InputError(f"{path} is damaged: it has no {absent[0]!r}")
+    return record
+
+
+def _page(folder: Location) -> Page:
+    record = _read_record(folder / STUDY_RECORD)
     settings, files = record["settings"], record["files"]
     title, method = _DESIGNS[record["design"]]
 
     def frame(name: str) -> pd.DataFrame:
-        return pd.read_csv(
-            io.BytesIO(read(name)), sep="\t", keep_default_na=False, na_values=_EMPTY
-        )
+        text = io.BytesIO((folder / name).read_bytes())
+        return pd.read_csv(text, sep="\t", keep_default_na=False, na_values=_EMPTY)
 
     tables: list[Block] = []
     pictures: list[Block] = []
     others = []
     for name in files:
         if name in _FIGURES:
-            png = read(name)
+            png = (folder / name).read_bytes()
             picture = Picture(png, _FIGURES[name], name, Image.open(io.BytesIO(png)).width)
             pictures.append(Group([picture], _FIGURES[name]))
         elif (record["design"], name) in _TABLES:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from rarescan.reports.figures.panels import panels
 from rarescan.reports.figures.style import COLOURS, INK
+from rarescan.studies.figures.panels import panels
 from rarescan.studies.truth.accuracy import ALL
 from rarescan.studies.truth.labels import DIRECT
 from rarescan.studies.truth.spread import BINS
