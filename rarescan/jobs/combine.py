@@ -12,8 +12,8 @@ from threadpoolctl import threadpool_limits
 from rarescan.errors import InputError
 from rarescan.io.runs.summaries import write_frames
 from rarescan.io.runs.weightings import WeightingResults, read_weighting_results
+from rarescan.io.storage.claim import staged_files
 from rarescan.io.storage.files import folder_of, locate
-from rarescan.io.storage.staging import staged_files
 from rarescan.io.tables import TableSource
 from rarescan.options import commands
 from rarescan.options.base import takes

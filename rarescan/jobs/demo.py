@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 import rarescan
-from rarescan.errors import InputError
-from rarescan.io.storage.files import Location, copy_file, locate, names_in
+from rarescan.io.storage.claim import check_is_ours_or_empty
+from rarescan.io.storage.files import Location, copy_file, locate
 from rarescan.options import commands
 from rarescan.options.base import takes
 
@@ -44,12 +44,7 @@ def demo(*, progress: bool = False, **keywords: Any) -> Demo:
     """
     folder = locate(commands.Demo.of(keywords).out, Path())  # as it was typed, to be printed
     inputs = folder / "inputs"
-    if folder.is_file():
-        raise InputError(f"{folder} is a file. --out takes a folder")
-    if names_in(folder) and not (inputs / _MARKER).is_file():
-        raise InputError(
-            f"{folder} holds files that are not the demo's. Choose a new or empty folder"
-        )
+    check_is_ours_or_empty(folder, "the demo's", f"{inputs.name}/{_MARKER}")
     inputs.mkdir(parents=True, exist_ok=True)
     for file in sorted(DATA.iterdir(), key=lambda file: file.name != _MARKER):
         copy_file(file, inputs / file.name)

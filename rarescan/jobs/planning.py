@@ -15,7 +15,7 @@ from rarescan.io.runs.record import AnnotationRecord, ScanRecord, SetCounts
 from rarescan.io.runs.state import PlannedSets, SavedModels, write_sets
 from rarescan.io.sets import SetDefinitions
 from rarescan.io.storage.archive import write_record
-from rarescan.io.storage.files import Location, remove, unless_left_empty
+from rarescan.io.storage.files import Location, remove
 from rarescan.io.storage.fingerprints import digest
 from rarescan.jobs.cohort import Cohort
 from rarescan.jobs.execution import Executor, logged
@@ -49,10 +49,7 @@ def plan_scan(
 ) -> ScanPlan | None:
     """Make the folder this run's, and save its plan there. None if it is finished already."""
     overwrite = options.overwrite
-    with (
-        unless_left_empty(run.path),
-        inputs.opened(run, executor, overwrite=overwrite) as (cohort, phenotypes),
-    ):
+    with inputs.opened(run, executor, overwrite=overwrite) as (cohort, phenotypes):
         plan, sets = plan_sets(inputs.settings, cohort, inputs.definitions, executor)
         offsets = plan_offsets(inputs, plan, sets)
         identity = inputs.identity() | identity_of_cohort(cohort, phenotypes)

@@ -12,7 +12,7 @@ from rarescan.io.annotations import check_annotation_options
 from rarescan.io.runs.folder import RunFolder
 from rarescan.io.runs.record import FORMAT_VERSION
 from rarescan.io.runs.state import PlannedSets, SavedModels
-from rarescan.io.storage.files import Run, lies_in, locate, unless_left_empty
+from rarescan.io.storage.files import Run, lies_in, locate
 from rarescan.jobs.execution import open_executor
 from rarescan.jobs.finished import FinishedRun
 from rarescan.jobs.inputs import check_files, describe_settings, identity_of, read_definitions
@@ -72,10 +72,7 @@ def rescore(
     settings = _settings(old, options, given(keywords))
     check_annotation_options(settings)
     definitions = None if settings.sets in (None, DATA_FRAME) else read_definitions(settings)
-    with (
-        open_executor(options, progress=progress, is_finished=new.is_whole) as executor,
-        unless_left_empty(new.path),
-    ):
+    with open_executor(options, progress=progress, is_finished=new.is_whole) as executor:
         plan, sets = plan_sets(settings, old.cohort, definitions, executor, old.sets)
         _check_has_null_models(old, plan, sets)
         reuse = _reuse(old, sets)

@@ -9,7 +9,8 @@ from typing import Any
 from rarescan.errors import DamagedError, InputError
 from rarescan.io.genotypes import Genotypes, is_store, layout
 from rarescan.io.runs.folder import RunFolder
-from rarescan.io.storage.files import Location, lies_in, locate, remove, unless_left_empty
+from rarescan.io.storage.claim import claimed
+from rarescan.io.storage.files import Location, lies_in, locate, remove
 from rarescan.jobs.execution import Executor
 from rarescan.options.base import as_items
 from rarescan.options.scan import ConversionOptions
@@ -76,7 +77,7 @@ class GenotypeSources:
             )
         store = usable[0]
         replaces = overwrite and not made
-        with unless_left_empty(run.path):
+        with claimed(run.path):
             convert_files(
                 self.files, out=store, options=self.options, executor=executor, overwrite=replaces
             )

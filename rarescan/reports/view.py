@@ -35,7 +35,7 @@ class Spans:
 
 
 @dataclass(frozen=True)
-class TraitResults:
+class TraitView:
     """One trait's sets or variants. Arrays are by row, weighting and test."""
 
     spans: Spans
@@ -187,9 +187,7 @@ class RunView:
                 columns[str(name).removeprefix("variant_")] = _plain(values)
         return pd.DataFrame(columns)
 
-    def tested(
-        self, trait: str, test: str | None = None, weights: str | None = None
-    ) -> TraitResults:
+    def tested(self, trait: str, test: str | None = None, weights: str | None = None) -> TraitView:
         """The sets under every test and weighting, or those named; `single` is the variants."""
         if not (self.has_sets or self.has_variants):
             raise InputError("this model gives no p-values. rarescan.plot.locus draws its results")
@@ -211,7 +209,7 @@ class RunView:
         explained = self._significant[self._significant["trait"] == trait].set_index("set")
         explaining = explained["signal"].reindex(self.set_names[significant].tolist(), fill_value=0)
         signal[significant] = explaining.clip(lower=0)
-        return TraitResults(
+        return TraitView(
             self.sets,
             neg_log10_p["weights"].values.tolist(),
             neg_log10_p["test"].values.tolist(),
@@ -223,7 +221,7 @@ class RunView:
             strata.attrs["labels"],
         )
 
-    def shareable(self, trait: str, tested: TraitResults) -> TraitResults:
+    def shareable(self, trait: str, tested: TraitView) -> TraitView:
         """All of a trait's `tested`, less the results that may be one person's value."""
         array = "variant_mac" if tested.spans.noun == "variant" else "mac"
         copies = self.of_trait(array, trait).values.reshape(tested.neg_log10_p.shape)
@@ -238,7 +236,7 @@ class RunView:
             signal=tested.signal * ~hidden,
         )
 
-    def _tested_variants(self, trait: str) -> TraitResults:
+    def _tested_variants(self, trait: str) -> TraitView:
         neg_log10_p, q = (self.of_trait(f"variant_{x}", trait).values for x in ("neg_log10_p", "q"))
         members = self.signals[(self.signals["trait"] == trait) & self.signals["pip"].notna()]
         rows = np.flatnonzero(np.isin(self.variants.start, members["pos"].to_numpy(np.int64)))
@@ -250,7 +248,7 @@ class RunView:
             found = pd.DataFrame(labels).assign(row=rows).merge(members, on=VARIANT)[::-1]
             signal[found["row"]] = found["signal"]
         neg_log10_p, significant, stratum = neg_log10_p[:, None, None], q <= self.level, 0 * signal
-        return TraitResults(
+        return TraitView(
             self.variants, ["none"], [SINGLE], neg_log10_p, q, significant, signal, stratum, ["all"]
         )
 

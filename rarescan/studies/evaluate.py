@@ -12,8 +12,8 @@ from rarescan.errors import InputError
 from rarescan.io.runs.folder import RunFolder
 from rarescan.io.runs.results import Results
 from rarescan.io.runs.summaries import write_frames
+from rarescan.io.storage.claim import staged_files
 from rarescan.io.storage.files import Run, locate
-from rarescan.io.storage.staging import staged_files
 from rarescan.jobs.cohort import Cohort, match_variants
 from rarescan.jobs.execution import Executor, open_executor
 from rarescan.jobs.finished import FinishedRun

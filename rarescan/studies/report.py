@@ -75,7 +75,8 @@ def write_study_report(folder: RunFolder) -> None:
     write_whole(folder.report, _page(folder.path).html())
 
 
-def _read_record(path: Location) -> dict[str, Any]:
+def read_study_record(folder: Location) -> dict[str, Any]:
+    path = folder / STUDY_RECORD
     try:
         record = json.loads(path.read_bytes())
     except ValueError as error:
@@ -84,11 +85,13 @@ def _read_record(path: Location) -> dict[str, Any]:
         raise InputError(f"{path} is not in the format of this rarescan, {FORMAT_VERSION}")
     if absent := [key for key in ("rarescan", "design", "settings", "files") if key not in record]:
         raise InputError(f"{path} is damaged: it has no {absent[0]!r}")
+    if not isinstance(record["files"], list):
+        raise InputError(f"{path} is damaged: its 'files' are not a list")
     return record
 
 
 def _page(folder: Location) -> Page:
-    record = _read_record(folder / STUDY_RECORD)
+    record = read_study_record(folder)
     settings, files = record["settings"], record["files"]
     title, method = _DESIGNS[record["design"]]
 

@@ -5,8 +5,8 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from rarescan.errors import InputError
+from rarescan.io.storage.claim import staged_files
 from rarescan.io.storage.files import PathOrUrl, locate
-from rarescan.io.storage.staging import staged_files
 from rarescan.jobs.execution import open_executor
 from rarescan.options import commands
 from rarescan.options.base import given, takes

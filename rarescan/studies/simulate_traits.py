@@ -9,8 +9,8 @@ import pandas as pd
 import rarescan
 from rarescan.errors import InputError
 from rarescan.io.runs.summaries import write_frames, write_record
+from rarescan.io.storage.claim import staged_files
 from rarescan.io.storage.files import PathOrUrl, locate
-from rarescan.io.storage.staging import staged_files
 from rarescan.jobs.execution import open_executor
 from rarescan.options import commands
 from rarescan.options.scan import ScanSettings

@@ -8,7 +8,6 @@ The config's `design` picks a module, which has a dataclass `Settings` for the o
 prints those whose names start with "table".
 """
 
-import json
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
@@ -20,14 +19,14 @@ import rarescan
 from rarescan.errors import InputError
 from rarescan.io.runs.folder import STUDY_RECORD, RunFolder
 from rarescan.io.runs.summaries import write_frames, write_record
+from rarescan.io.storage.claim import check_is_ours_or_empty, staged_files
 from rarescan.io.storage.config import Config
 from rarescan.io.storage.files import Location, PathOrUrl, locate, names_in
-from rarescan.io.storage.staging import staged_files
 from rarescan.jobs.execution import open_executor
 from rarescan.jobs.report import report_if_missing
 from rarescan.options import commands
 from rarescan.options.base import takes
-from rarescan.studies.report import write_study_report
+from rarescan.studies.report import read_study_record, write_study_report
 
 DESIGNS = {
     "windows": "rarescan.studies.designs.windows",
@@ -84,14 +83,10 @@ def study(
 
 def _earlier_files(folder: Location) -> list[str]:
     """Those of an earlier study. A folder that holds other files and no study is refused."""
-    present = sorted(name for name in names_in(folder) if not name.startswith("."))
-    if not present:
+    present = names_in(folder)
+    hidden = [name for name in present if name.startswith(".")]
+    check_is_ours_or_empty(folder, "a study's", STUDY_RECORD, hidden)
+    if STUDY_RECORD not in present:
         return []
-    try:
-        ours = [STUDY_RECORD, *json.loads((folder / STUDY_RECORD).read_bytes())["files"]]
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        raise InputError(
-            f"{folder} holds files that are not a study's, such as {present[0]}. "
-            "Choose a new or empty folder"
-        ) from None
-    return [name for name in (*ours, RunFolder(folder).report.name) if name in present]
+    ours = [STUDY_RECORD, *read_study_record(folder)["files"], RunFolder(folder).report.name]
+    return [name for name in ours if name in present]

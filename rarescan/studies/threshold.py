@@ -12,8 +12,8 @@ import pandas as pd
 from rarescan.errors import InputError
 from rarescan.io.runs.state import PlannedSets
 from rarescan.io.runs.summaries import write_frames
+from rarescan.io.storage.claim import staged_files
 from rarescan.io.storage.files import PathOrUrl, locate
-from rarescan.io.storage.staging import staged_files
 from rarescan.jobs.execution import open_executor
 from rarescan.jobs.plan import ScanPlan
 from rarescan.jobs.planning import plan_sets

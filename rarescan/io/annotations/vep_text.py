@@ -14,7 +14,7 @@ from rarescan.io.annotations.tabular import TabularSource
 from rarescan.io.sets.matching import trimmed
 from rarescan.io.tables import MISSING, Table
 from rarescan.io.tables.arrays import as_strings
-from rarescan.io.tables.text import read_blocks
+from rarescan.io.tables.text import read_text
 from rarescan.scanner.sorting import distinct
 
 NAME_COLUMN = "Uploaded_variation"
@@ -41,7 +41,7 @@ class VepTextSource(TabularSource):
         if isinstance(origin, pd.DataFrame):
             start = "\t" + "\t".join(origin[self.file.columns.require("Extra")].astype(str))
         else:
-            start = next(read_blocks(origin, 1 << 20)).decode(errors="replace")
+            start = next(read_text(origin, 1 << 20)).decode(errors="replace")
         keys = re.findall(r"^## (\S+) : ", start, re.MULTILINE) + re.findall(
             r"[\t;]([\w+.-]+)=", start
         )

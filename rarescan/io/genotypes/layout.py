@@ -7,8 +7,8 @@ from typing import Any
 
 from rarescan.errors import InputError
 from rarescan.io.genotypes.packing import damaged
+from rarescan.io.storage.claim import check_is_ours_or_empty, claimed, must_overwrite
 from rarescan.io.storage.files import (
-    DRAFT_SUFFIX,
     Location,
     PathOrUrl,
     lies_in,
@@ -16,7 +16,6 @@ from rarescan.io.storage.files import (
     names_in,
     remove,
     remove_files,
-    unless_left_empty,
     write_whole,
 )
 
@@ -118,10 +117,7 @@ def check_destination(
         if lies_in(source, out) or lies_in(out, source):
             raise InputError(f"the output {out} overlaps the input {source}. Choose another output")
     if not is_store(out):
-        # A conversion that was killed while claiming the folder leaves at most a draft.
-        found = [*(set(names_in(out)) - {INDEX}), *names_in(out / INDEX)]
-        if out.is_file() or any(not name.endswith(DRAFT_SUFFIX) for name in found):
-            raise InputError(f"{out} exists and is not a rarescan store. Choose another output")
+        check_is_ours_or_empty(out, "a rarescan store", _CLAIM)
     elif not overwrite and recipe_of(out) != recipe:
         earlier = (_manifest(out) or {}).get("sources", [])
         problem = f"is a store of other files ({', '.join(earlier[:3])})"
@@ -131,7 +127,7 @@ def check_destination(
             problem = "was made by an earlier version, which kept calls that fail FORMAT/FT"
         elif set(earlier) == set(sources):
             problem = "was made with other options, or its files have changed since"
-        raise InputError(f"{out} {problem}. Choose another output, or give --overwrite")
+        raise must_overwrite(out, problem)
 
 
 @contextmanager
@@ -140,23 +136,23 @@ def claim(out: Location, recipe: str) -> Iterator[Location]:
 
     Bad input leaves an earlier store, or nothing of ours. After any other fault the work stays.
     """
+
+    def undo() -> None:
+        if not is_finished(out):
+            clear(out)
+            remove(out / STAGING, out / INDEX)
+        remove(out / STAGING)
+
     staging = out / STAGING / recipe
-    with unless_left_empty(out):
-        (out / INDEX).mkdir(parents=True, exist_ok=True)
+    with claimed(out, undo):
+        (out / INDEX).mkdir(exist_ok=True)
         # Another recipe's checkpoints would vouch for files that this one replaces.
         remove(*(out / STAGING / name for name in names_in(out / STAGING) if name != recipe))
         if not is_finished(out):
             mark(out, recipe)
         staging.mkdir(parents=True, exist_ok=True)
-        try:
-            yield staging
-        except InputError:
-            if not is_finished(out):
-                clear(out)
-                remove(out / STAGING, out / INDEX)
-            remove(out / STAGING)
-            raise
-        remove(out / STAGING)
+        yield staging
+    remove(out / STAGING)
 
 
 def mark(out: Location, recipe: str) -> None:

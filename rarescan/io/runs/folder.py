@@ -19,6 +19,7 @@ from rarescan.io.runs.record import (
     as_json,
     record_from_json,
 )
+from rarescan.io.storage.claim import check_is_ours_or_empty, claimed, must_overwrite
 from rarescan.io.storage.files import (
     DRAFT_SUFFIX,
     Location,
@@ -119,22 +120,7 @@ class RunFolder:
         return None
 
     def check_is_ours_or_empty(self) -> None:
-        if self.is_begun:
-            return
-        if self.path.is_file():
-            raise InputError(f"{self.path} is a file. --out takes a folder")
-        others = set(names_in(self.path)) - set(_STORES)
-        # A run that was killed while claiming the folder leaves at most a draft.
-        in_state = (
-            name for name in names_in(self.path / _STATE) if not name.endswith(DRAFT_SUFFIX)
-        )
-        if _STATE in others and not (self.path / _STATE).is_file() and not any(in_state):
-            others.remove(_STATE)
-        if others:
-            raise InputError(
-                f"{self.path} holds files that are not a rarescan run, such as "
-                f"{min(others)}. Choose a new or empty folder"
-            )
+        check_is_ours_or_empty(self.path, "a rarescan run", f"{_STATE}/{_IDENTITY}", _STORES)
 
     def holds(self, identity: dict[str, Any], *, overwrite: bool) -> bool:
         """Whether a run with these parts of an identity was begun here. Refuse any other run."""
@@ -143,10 +129,7 @@ class RunFolder:
         asked = json.loads(json.dumps(identity))
         if changed := [name for name in asked if earlier.get(name) != asked[name]]:
             changed = [self.VERSION] if self.VERSION in changed else changed
-            raise InputError(
-                f"{self.path} holds a run that differs in: {', '.join(changed)}. "
-                "Choose another folder, or give --overwrite to replace it"
-            )
+            raise must_overwrite(self.path, f"holds a run that differs in: {', '.join(changed)}")
         return True
 
     def holds_whole(self, identity: dict[str, Any], *, overwrite: bool) -> bool:
@@ -186,16 +169,13 @@ class RunFolder:
                     "inputs. Repeat its own command, or give --overwrite to replace it"
                 )
         resumes = self.holds(identity, overwrite=overwrite)
-        if is_new:
-            (self.path / _STATE).mkdir(parents=True, exist_ok=True)
-            _write_json(self._identity, identity)
-        state.mkdir(exist_ok=True)
-        try:
+        unwanted = [self.path / _STATE] if is_new else [] if state in earlier else [state]
+        with claimed(self.path, undo=lambda: remove(*unwanted)):
+            if is_new:
+                (self.path / _STATE).mkdir(exist_ok=True)
+                _write_json(self._identity, identity)
+            state.mkdir(exist_ok=True)
             yield state
-        except InputError:
-            if is_new or state not in earlier:
-                remove(self.path / _STATE if is_new else state)
-            raise
         remove(self.report, self.path / _RECORD)
         if not is_new and not resumes:
             remove(*(self.path / name for name in _OUTPUTS), Pieces.of(state).folder)

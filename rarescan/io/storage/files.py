@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias
@@ -112,18 +112,6 @@ def remove_files(folder: Location, names: list[str]) -> None:
         folder.remove(names)
     else:
         remove(*(folder / name for name in names))
-
-
-@contextmanager
-def unless_left_empty(folder: Location) -> Iterator[None]:
-    """Leave no empty folder that the work inside made."""
-    is_new = isinstance(folder, Path) and not folder.exists()
-    try:
-        yield
-    finally:
-        if is_new:
-            with suppress(OSError):
-                os.rmdir(str(folder))
 
 
 @contextmanager

@@ -7,7 +7,6 @@ clusters only log a refused submission, and never notice a job that ends before 
 import asyncio
 import math
 import os
-import shutil
 import signal
 import sys
 import tempfile
@@ -24,7 +23,7 @@ import dask.config
 from distributed import Client, Scheduler, SchedulerPlugin, Security, SpecCluster
 
 from rarescan.errors import InputError
-from rarescan.io.storage.files import PathOrUrl
+from rarescan.io.storage.files import PathOrUrl, remove
 from rarescan.jobs.execution.cluster_file import ClusterFile
 from rarescan.jobs.execution.connection import Tls, connect, quiet_dask, read_tls
 from rarescan.jobs.execution.executor import HOW_TO_RESUME, ClusterError
@@ -187,7 +186,7 @@ def _private_folder(parent: Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):  # renamed first, as each cancelled job is still making a file in it
             folder = folder.rename(f"{folder}-ended")
-        shutil.rmtree(folder, ignore_errors=True)
+        remove(folder)
 
 
 def _write_keys(folder: Path) -> Tls:

@@ -9,7 +9,7 @@ from scipy.special import betaincinv
 
 from rarescan.reports.figures.scales import P_LABEL, scale_neg_log10_p, scatter
 from rarescan.reports.figures.style import COLOURS, GREYS, MUTED, RULE, Figure, dots, styled
-from rarescan.reports.view import TraitResults
+from rarescan.reports.view import TraitView
 from rarescan.scanner.array_types import Floats, Indexes
 
 BINS = 20
@@ -22,7 +22,7 @@ _Series = list[tuple[str, Floats]]  # names, and -log10 p by row and test
 
 
 @styled()
-def draw_qq(tested: TraitResults, *, by_stratum: bool = False) -> Figure:
+def draw_qq(tested: TraitView, *, by_stratum: bool = False) -> Figure:
     series = _by_stratum(tested) if by_stratum else _by_weighting(tested)
     figure = _figure(tested, series)
     for test, axes in _panels(figure, tested, f"expected {P_LABEL}", f"observed {P_LABEL}"):
@@ -47,7 +47,7 @@ def draw_qq(tested: TraitResults, *, by_stratum: bool = False) -> Figure:
 
 
 @styled()
-def draw_histogram(tested: TraitResults) -> Figure:
+def draw_histogram(tested: TraitView) -> Figure:
     series, edges = _by_stratum(tested), np.linspace(0, 1, BINS + 1)
     figure = _figure(tested, series)
     for test, axes in _panels(figure, tested, "p", "density"):
@@ -64,14 +64,14 @@ def draw_histogram(tested: TraitResults) -> Figure:
     return figure
 
 
-def _by_weighting(tested: TraitResults) -> _Series:
+def _by_weighting(tested: TraitView) -> _Series:
     """As many as there are colours, with their combination among them."""
     numbers = list(range(len(tested.weightings))[: len(COLOURS)])
     numbers[-1] = max(numbers[-1], tested.main_weighting)
     return [(tested.weightings[number], tested.neg_log10_p[:, number]) for number in numbers]
 
 
-def _by_stratum(tested: TraitResults) -> _Series:
+def _by_stratum(tested: TraitView) -> _Series:
     """The largest, as many as there are colours."""
     neg_log10_p, sizes = tested.neg_log10_p[:, tested.main_weighting], np.bincount(tested.stratum)
     if np.count_nonzero(sizes) < 2:
@@ -83,12 +83,12 @@ def _by_stratum(tested: TraitResults) -> _Series:
     ]
 
 
-def _across(tested: TraitResults) -> int:
+def _across(tested: TraitView) -> int:
     count = len(tested.tests)
     return count if count <= _PANELS_ACROSS else -(-count // 2)
 
 
-def _figure(tested: TraitResults, series: _Series) -> Figure:
+def _figure(tested: TraitView, series: _Series) -> Figure:
     across, (width, height) = _across(tested), _PANEL_INCHES
     key = [(name, dots(colour, 5)) for (name, _), colour in zip(series, COLOURS, strict=False)]
     key = key if len(key) > 1 else []
@@ -100,7 +100,7 @@ def _figure(tested: TraitResults, series: _Series) -> Figure:
     return figure
 
 
-def _panels(figure: Figure, tested: TraitResults, x: str, y: str) -> Iterator[tuple[int, Axes]]:
+def _panels(figure: Figure, tested: TraitView, x: str, y: str) -> Iterator[tuple[int, Axes]]:
     width, height = _PANEL_INCHES
     for number, test in enumerate(tested.tests):
         row, column = divmod(number, _across(tested))

@@ -26,7 +26,7 @@ from rarescan.reports.figures.style import (
     signal_colour,
     styled,
 )
-from rarescan.reports.view import Locus, RunView, TraitResults
+from rarescan.reports.view import Locus, RunView, TraitView
 
 _FLANK = 40_000
 _GENE_ROWS, _GENE_INCHES = 4, 0.27
@@ -36,7 +36,7 @@ _ACROSS = WIDTH - MARGINS
 
 
 @styled()
-def draw_locus(view: RunView, locus: Locus, tested: TraitResults) -> Figure:
+def draw_locus(view: RunView, locus: Locus, tested: TraitView) -> Figure:
     members = locus.nearby
     flank = max(_FLANK, (members["pos"].max() - members["pos"].min()) // 2)
     first, last = max(members["pos"].min() - flank, 0), members["pos"].max() + flank
@@ -65,7 +65,7 @@ def draw_locus(view: RunView, locus: Locus, tested: TraitResults) -> Figure:
     return figure
 
 
-def _draw_tests(axes: Axes, view: RunView, tested: TraitResults, here: np.ndarray) -> None:
+def _draw_tests(axes: Axes, view: RunView, tested: TraitView, here: np.ndarray) -> None:
     """A set is a bar from its first variant to its last."""
     spans, neg_log10_p = tested.spans, tested.best
     scale_neg_log10_p(axes, neg_log10_p[here])

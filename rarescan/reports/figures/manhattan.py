@@ -30,7 +30,7 @@ from rarescan.reports.figures.style import (
     signal_colour,
     styled,
 )
-from rarescan.reports.view import Locus, RunView, TraitResults
+from rarescan.reports.view import Locus, RunView, TraitView
 
 _LOCI_NAMED = 10
 _BADGES = 30  # in all
@@ -39,7 +39,7 @@ _FEW = 2000  # dots, which are then larger
 
 
 @styled()
-def draw_manhattan(view: RunView, trait: str, tested: TraitResults, width: float = WIDTH) -> Figure:
+def draw_manhattan(view: RunView, trait: str, tested: TraitView, width: float = WIDTH) -> Figure:
     loci, spans = view.loci(trait, _LOCI_NAMED), tested.spans
     head = 0.62 if loci else 0.15
     figure = Figure(width, head + 3.1)
@@ -77,7 +77,7 @@ def draw_manhattan(view: RunView, trait: str, tested: TraitResults, width: float
 
 
 def highlights(
-    view: RunView, tested: TraitResults
+    view: RunView, tested: TraitView
 ) -> Iterator[tuple[NDArray[np.intp], dict[str, Any]]]:
     """The rows that stand out and their styles, the surest signal's last so that it is on top."""
     rows = np.flatnonzero(tested.significant | (tested.signal > 0))
@@ -88,7 +88,7 @@ def highlights(
 
 
 def highlight_key(
-    view: RunView, tested: TraitResults, shown: NDArray[np.bool_]
+    view: RunView, tested: TraitView, shown: NDArray[np.bool_]
 ) -> list[tuple[str, dict[str, Any]]]:
     level, signal = f"q ≤ {view.level:g}", tested.signal[shown]
     link = "in" if tested.spans.noun == "variant" else f"{level}, explained by"

@@ -7,13 +7,13 @@ from rarescan.reports.figures.moved import draw_moved
 from rarescan.reports.numerals import p_value
 from rarescan.reports.pages.cells import counted, numbers, shares, shortened, texts, variant_names
 from rarescan.reports.pages.page import Block, Group, Picture, Table
-from rarescan.reports.view import VARIANT, RunView, TraitResults
+from rarescan.reports.view import VARIANT, RunView, TraitView
 
 _MOST_ROWS = 200
 _MOVERS = 10  # shown even if none crosses the level
 
 
-def moved_blocks(before: RunView, after: RunView, trait: str, tested: TraitResults) -> list[Block]:
+def moved_blocks(before: RunView, after: RunView, trait: str, tested: TraitView) -> list[Block]:
     sets, level, noun = _paired_sets(before, after, trait, tested), after.level, tested.spans.noun
     was, now = sets["q_before"] <= level, sets["q"] <= level
     said = (
@@ -33,7 +33,7 @@ def moved_blocks(before: RunView, after: RunView, trait: str, tested: TraitResul
     return [said, *blocks]
 
 
-def _paired_sets(before: RunView, after: RunView, trait: str, tested: TraitResults) -> pd.DataFrame:
+def _paired_sets(before: RunView, after: RunView, trait: str, tested: TraitView) -> pd.DataFrame:
     earlier, tested = before.shareable(trait, before.tested(trait)), after.shareable(trait, tested)
     old = pd.DataFrame(
         {"neg_log10_p_before": earlier.best, "q_before": earlier.q}, before.set_names.tolist()

@@ -25,7 +25,7 @@ from rarescan.reports.pages.cells import (
 )
 from rarescan.reports.pages.page import Block, Column, Group, Picture, Table
 from rarescan.reports.pages.signal_tables import members_table
-from rarescan.reports.view import SINGLE, Locus, RunView, TraitResults
+from rarescan.reports.view import SINGLE, Locus, RunView, TraitView
 from rarescan.scanner.models import MODELS
 
 _FEWEST_ROWS, _MOST_ROWS = 25, 500
@@ -36,7 +36,7 @@ def trait_blocks(
     view: RunView,
     name: str,
     trait: ScanTrait,
-    tested: TraitResults,
+    tested: TraitView,
     loci: Mapping[str, Locus],
     moved: list[Block],
 ) -> list[Block]:
@@ -67,7 +67,7 @@ def predictors_table(predictors: list[Row], caption: str) -> Table:
     return as_table([{names.get(k, k): v for k, v in each.items()} for each in predictors], caption)
 
 
-def _outcome(trait: ScanTrait, tested: TraitResults, level: float) -> str:
+def _outcome(trait: ScanTrait, tested: TraitView, level: float) -> str:
     reached = counted(int(tested.significant.sum()), tested.spans.noun)
     said = f"{reached} of {np.sum(~np.isnan(tested.best)):,} reached q ≤ {level:g}"
     signals = trait.signals
@@ -79,7 +79,7 @@ def _outcome(trait: ScanTrait, tested: TraitResults, level: float) -> str:
     return f"{said}. The search found {counted(signals.count, 'signal')}, explaining {explained}."
 
 
-def _manhattan(view: RunView, name: str, tested: TraitResults) -> Picture:
+def _manhattan(view: RunView, name: str, tested: TraitView) -> Picture:
     noun = tested.spans.noun
     among = [listed(tested.tests, 8)] * (len(tested.tests) > 1)
     among += [f"{len(tested.weightings)} weightings"] * (len(tested.weightings) > 1)
@@ -91,7 +91,7 @@ def _manhattan(view: RunView, name: str, tested: TraitResults) -> Picture:
     return Picture.of(figure, f"Manhattan plot of {noun}s for {shortened(name)}", caption)
 
 
-def _distributions(trait: ScanTrait, tested: TraitResults) -> list[Picture]:
+def _distributions(trait: ScanTrait, tested: TraitView) -> list[Picture]:
     noun, under = tested.spans.noun, ""
     if len(tested.weightings) > 1:
         under = f", under the weighting {shortened(tested.weightings[tested.main_weighting])}"
@@ -129,7 +129,7 @@ def _families(trait: ScanTrait, level: float) -> Table:
     )
 
 
-def _locus(view: RunView, locus: Locus, tested: TraitResults, anchor: str) -> Group:
+def _locus(view: RunView, locus: Locus, tested: TraitView, anchor: str) -> Group:
     signals = locus.leads["signal"].astype(str).tolist()
     place = f"{shortened(locus.chrom)}:{locus.leads['pos'].iloc[0]:,}"
     title = f"Signal{'s' * (len(signals) > 1)} {listed(signals, 8)}: "
@@ -146,7 +146,7 @@ def _locus(view: RunView, locus: Locus, tested: TraitResults, anchor: str) -> Gr
     return Group([picture, variants], title, anchor=anchor)
 
 
-def _leading(view: RunView, name: str, tested: TraitResults) -> Table:
+def _leading(view: RunView, name: str, tested: TraitView) -> Table:
     significant, spans = int(tested.significant.sum()), tested.spans
     rows = tested.leading(min(max(significant + 5, _FEWEST_ROWS), _MOST_ROWS))
     neg_log10_p = tested.neg_log10_p[rows].reshape(

@@ -124,7 +124,7 @@ def test_nothing_of_the_users_is_overwritten(vcf, tmp_path):
     (tmp_path / "folder" / "notes").write_text("mine")
     before = contents(tmp_path)
     for out in (tmp_path / "folder", tmp_path / "folder" / "notes", vcf, tmp_path):
-        with pytest.raises(InputError, match="Choose another output"):
+        with pytest.raises(InputError, match=r"not a rarescan store|is a file|overlaps the input"):
             rarescan.convert(vcf, out=out, overwrite=True)
     assert contents(tmp_path) == before
 

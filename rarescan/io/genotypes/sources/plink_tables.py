@@ -3,6 +3,7 @@
 import io
 import re
 from array import array
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -43,9 +44,9 @@ def _lines(path: str, offset: int = 0) -> Iterator[tuple[int, str]]:
 
 
 def read_samples(path: str) -> tuple[list[str], NDArray[np.int8]]:
-    """Each sample's IID and sex."""
+    """Each sample's ID and sex. The ID is the IID, or FID_IID where an IID is repeated."""
     ids: list[str] = []
-    columns, sexes = _FAM_COLUMNS, []
+    columns, families, sexes = _FAM_COLUMNS, [], []
     for _, line in _lines(path):
         if line.startswith(("#FID", "#IID")):
             columns = line[1:].split()
@@ -54,7 +55,12 @@ def read_samples(path: str) -> tuple[list[str], NDArray[np.int8]]:
             if "IID" not in values or len(values) < len(set(columns)):
                 raise InputError(f"{path}: sample {len(ids) + 1} has too few columns")
             ids.append(values["IID"])
+            families.append(values.get("FID"))
             sexes.append(_SEX.get(values.get("SEX", "").upper(), 0))
+    counts = Counter(ids)
+    for row, (family, iid) in enumerate(zip(families, ids, strict=True)):
+        if family and counts[iid] > 1:
+            ids[row] = f"{family}_{iid}"
     return ids, np.array(sexes, np.int8)
 
 
