@@ -15,7 +15,7 @@ from rarescan.io.runs.record import (
     TraitRecord,
 )
 from rarescan.options.pinpoint import PinpointSettings
-from rarescan.reports.numerals import p_of_height
+from rarescan.reports.numerals import p_value
 
 _TRAITS_IN_FULL, _FAMILIES_SHOWN, _TOP_SHOWN, _SIGNALS_SHOWN, _GENES_SHOWN = 10, 24, 5, 10, 3
 _SHOWN = "chrom pos ref alt carriers cases pip bayes_factor relative_risk effect p local_fdr q"
@@ -115,7 +115,7 @@ def _trait_lines(name: str, trait: ScanTrait, level: float) -> Iterator[str]:
         yield from format_table(
             [
                 {c: row[c] for c in columns.split()}
-                | {"p": p_of_height(row["neg_log10_p"]), "q": row["q"]}
+                | {"p": p_value(row["neg_log10_p"]), "q": row["q"]}
                 for row in top
             ]
         )

@@ -1,6 +1,5 @@
 """Draws many traits' causal variants from the user's genotypes, genes and annotations."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,6 +13,7 @@ from rarescan.io.tables import TableSource
 from rarescan.io.tables.reader import name_of
 from rarescan.jobs.cohort import Cohort
 from rarescan.jobs.execution import Executor
+from rarescan.options.scan import AnnotationOptions
 from rarescan.options.simulation import CLASSES, TraitDesign
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.variants import Variants
@@ -37,12 +37,12 @@ class DrawnTraits:
         cohort: Cohort,
         design: TraitDesign,
         genes: TableSource | None,
-        annotations: Sequence[TableSource],
+        options: AnnotationOptions,
         replicates: int,
         seed: int,
         executor: Executor,
     ) -> "DrawnTraits":
-        pool, index, names = _read_pool(cohort, design, genes, annotations, executor)
+        pool, index, names = _read_pool(cohort, design, genes, options, executor)
         causal = [
             choose_causal(design, pool, seed=seed, replicate=number) for number in range(replicates)
         ]
@@ -82,7 +82,7 @@ def _read_pool(
     cohort: Cohort,
     design: TraitDesign,
     genes: TableSource | None,
-    annotations: Sequence[TableSource],
+    options: AnnotationOptions,
     executor: Executor,
 ) -> tuple[Pool, Indexes, list[str]]:
     """Also returns each row's `Variants.index`, and the genes' names."""
@@ -91,12 +91,13 @@ def _read_pool(
         raise InputError("causal genes are drawn from a file of genes, and none was given")
     plan = plan_annotations(
         cohort.genotypes,
-        annotations=annotations,
-        masks=[f"polyphen == {name}" for name in CLASSES[1:] if annotations],
+        annotations=options.annotations,
+        transcripts=options.transcripts,
+        masks=[f"polyphen == {name}" for name in CLASSES[1:] if options.annotations],
         region=cohort.variant_filter.region,
     )
     source = cohort.with_common_variants() if design.common_variants else cohort
-    task = partial(_survey, source, plan if annotations else None)
+    task = partial(_survey, source, plan if options.annotations else None)
     blocks = executor.map(task, range(len(cohort.genotypes.blocks)), "Listing variants")
     index, chrom, position, maf, singleton, classes = map(np.concatenate, zip(*blocks, strict=True))
     rare = maf < cohort.variant_filter.max_maf

@@ -48,9 +48,7 @@ def simulate_traits(
                 f"at most {most:,} traits of {len(cohort.samples):,} people are written at a time. "
                 "For more, use several seeds, or rarescan study"
             )
-        drawn = DrawnTraits.draw(
-            cohort, design, genes, settings.annotations, replicates, seed, executor
-        )
+        drawn = DrawnTraits.draw(cohort, design, genes, settings, replicates, seed, executor)
         names = [trait_name(number) for number in range(replicates)]
         values = {name: drawn.values(design, number) for number, name in enumerate(names)}
         phenotypes = pd.DataFrame({"IID": cohort.genotypes.sample_ids[cohort.samples]} | values)

@@ -106,6 +106,8 @@ def join(
     for result in results:
         # One of several files may be for a chromosome that the genotypes lack.
         elsewhere = any(other.counts.matched for other in results) and not result.by_id
+        if not elsewhere and not result.n_rows and not result.source.used_index:
+            raise InputError(f"{result.source.columns.source}: the file has a header but no rows")
         if not elsewhere and not (result.source.used_index and sites.region):
             check_matches(result.source.columns.source, result.counts, result.n_rows)
     if transcripts != "all" and not (chosen.chosen or sites.region):
@@ -154,14 +156,15 @@ def _read(
         variants = VariantIndex.build(
             **{name: chunk.sites[name] for name in chunk.sites.column_names}
         )
-        rows, labels, swapped, counts = variants.match(
+        rows, labels, swapped, by_id_alone, counts = variants.match(
             sites.genotypes.labels(index), sites.genotypes.autosomes
         )
         result.counts += MatchCounts(counts.matched, counts.ref_mismatches)
         if result.counts.ref_mismatches >= _DECISIVE_MISMATCHES and other_build(result.counts):
             break
         # An ID that several ALT alleles share does not say which of them is described.
-        unsure = ~variants.has_alleles & (np.bincount(rows, minlength=len(chunk.cells)) > 1)
+        without_alleles = rows[by_id_alone | ~variants.has_alleles[rows]]
+        unsure = np.bincount(without_alleles, minlength=len(chunk.cells)) > 1
         source.n_ambiguous += int(unsure.sum())
         sure = ~unsure[rows]
         if sure.any():

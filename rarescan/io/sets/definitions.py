@@ -76,7 +76,7 @@ class SetDefinitions:
         """
         hits = Hits.concatenate(blocks)
         if not self.are_lists:
-            rows, indexes, _, counts = hits.best()
+            rows, indexes, *_, counts = hits.best()
             return rows, indexes, self.check_matches(counts)
         owner = self.variants["set"].to_numpy()[hits.rows]
         lists = [hits.take(owner == number).best() for number in range(len(self.names))]

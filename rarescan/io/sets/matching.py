@@ -27,6 +27,7 @@ class Matches(NamedTuple):
     rows: NDArray[np.int64]
     labels: NDArray[np.int64]
     swapped: NDArray[np.bool_]  # the file's ALT is the genotypes' REF; never said of an opaque ID
+    by_id_alone: NDArray[np.bool_]  # the row has no alleles, or they are not the variant's
     counts: MatchCounts
 
 
@@ -77,7 +78,8 @@ class Hits(NamedTuple):
             hits = hits.take(~clash)
         unique, first = np.unique(hits.labels * width + hits.rows, return_index=True)
         counts = self.counts + MatchCounts(n_by_id + n_placed, n_clashes)
-        return Matches(unique % width, unique // width, hits.swapped[first], counts)
+        by_id_alone = hits.fit[first] == _Fit.ID
+        return Matches(unique % width, unique // width, hits.swapped[first], by_id_alone, counts)
 
 
 def trimmed(pos: Any, ref: Any, alt: Any) -> Alleles:

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
-from scipy.special import betaincinv
 
 from rarescan.reports.figures.scales import P_LABEL, scale_neg_log10_p, scatter
 from rarescan.reports.figures.style import COLOURS, GREYS, MUTED, RULE, Figure, dots, styled
 from rarescan.reports.view import TraitView
 from rarescan.scanner.array_types import Floats, Indexes
+from rarescan.scanner.calibration import expected_neg_log10_p, null_band
 
 BINS = 20
 
@@ -28,18 +28,18 @@ def draw_qq(tested: TraitView, *, by_stratum: bool = False) -> Figure:
     for test, axes in _panels(figure, tested, f"expected {P_LABEL}", f"observed {P_LABEL}"):
         ordered = [-np.sort(-_tested(neg_log10_p[:, test])) for _, neg_log10_p in series]
         most = max(1, *map(len, ordered))
-        axes.set_xlim(0, 1.06 * _expected(np.array([1]), most)[0])
+        axes.set_xlim(0, 1.06 * expected_neg_log10_p(np.array([1]), most)[0])
         axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
         ranks = _ranks(most, 60)
-        band = [-np.log10(betaincinv(ranks, most + 1 - ranks, tail)) for tail in (0.025, 0.975)]
+        band = null_band(ranks, most)
         scale_neg_log10_p(axes, [each[0] for each in (*ordered, *band) if len(each)])
-        axes.fill_between(_expected(ranks, most), *band, color=RULE, lw=0)
+        axes.fill_between(expected_neg_log10_p(ranks, most), *band, color=RULE, lw=0)
         axes.plot(axes.get_xlim(), axes.get_xlim(), color=GREYS[0], lw=0.8)
         for neg_log10_p, colour in zip(ordered, COLOURS, strict=False):
             ranks = _ranks(len(neg_log10_p), _RANKS)
             scatter(
                 axes,
-                _expected(ranks, len(neg_log10_p)),
+                expected_neg_log10_p(ranks, len(neg_log10_p)),
                 neg_log10_p[ranks - 1],
                 **dots(colour, 3.2),
             )
@@ -117,7 +117,3 @@ def _ranks(size: int, most: int) -> Indexes:
     if size <= most:
         return np.arange(1, size + 1)
     return np.unique(np.geomspace(1, size, most).round().astype(np.intp))
-
-
-def _expected(ranks: Indexes, size: int) -> Floats:
-    return -np.log10((ranks - 0.5) / size)

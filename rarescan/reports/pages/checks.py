@@ -1,10 +1,8 @@
 """What looks wrong in a run, from its record. A kind of fault is one finding for all traits."""
 
-import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
-from statistics import NormalDist
 from typing import Any
 
 from rarescan.io.runs.record import (
@@ -15,6 +13,7 @@ from rarescan.reports.pages.cells import counted, listed, shortened, without_fol
 from rarescan.reports.pages.methods import models_of
 from rarescan.reports.pages.page import Finding
 from rarescan.scanner.annotation.vocabulary import COMBINED
+from rarescan.scanner.calibration import inflation_is_off
 from rarescan.scanner.models import MODELS
 
 MOST_DROPPED = 0.1
@@ -22,11 +21,8 @@ FEWEST_CASES = 100
 FEWEST_UNEXPLAINED = 10
 LEAST_ANNOTATED = 0.2
 LEAST_LISTED_FOUND = 0.5
-MOST_INFLATION = 0.1  # beyond 1, either way
 FEWEST_TESTS = 50  # for their median to say anything
 
-# Of the inflation factor of n independent uniform p-values, times the square root of n.
-_INFLATION_ERROR = 2.33
 # Neighbouring windows share variants and carriers. On simulated cohorts, the factor varies between
 # null traits as if about this many were one test.
 _LINKED = 8
@@ -47,8 +43,7 @@ def is_miscalibrated(family: FamilyRecord, *, of_windows: bool, traits: int) -> 
     if family.tested < FEWEST_TESTS or family.weights == COMBINED:
         return False
     independent = family.tested / (_LINKED if of_windows or family.test == "single" else 2)
-    chance = -NormalDist().inv_cdf(_FALSE_ALARMS / 2 / traits) * _INFLATION_ERROR / independent**0.5
-    return abs(math.log(max(family.inflation or 0, 1e-3))) > max(math.log1p(MOST_INFLATION), chance)
+    return inflation_is_off(family.inflation or 0, independent, _FALSE_ALARMS / traits)
 
 
 def _each_trait(record: RunRecord, describe: Callable[[Any], Any]) -> str:

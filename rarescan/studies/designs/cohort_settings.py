@@ -8,6 +8,7 @@ from rarescan.jobs.execution import Executor
 from rarescan.options.base import File, Files, Numbers, Options, Words, option
 from rarescan.options.scan import (
     TESTS,
+    AnnotationOptions,
     CohortOptions,
     ModelOptions,
     SetOptions,
@@ -30,6 +31,7 @@ class CohortSettings(Options):
     genotypes: Files = option((), required=True)
     genes: File = None
     annotations: Files = ()
+    transcripts: str = option("all", choices=("all", "canonical", "mane"))
     replicates: int = option(100, least=1, most=MOST_REPLICATES)
     sigmas: Numbers = ()
     seed: int = 1
@@ -49,6 +51,7 @@ class CohortSettings(Options):
         return [replace(self.traits, sigma=sigma) for sigma in sigmas]
 
     def draw_traits(self, cohort: Cohort, executor: Executor) -> DrawnTraits:
+        options = self.only(AnnotationOptions)
         return DrawnTraits.draw(
-            cohort, self.traits, self.genes, self.annotations, self.replicates, self.seed, executor
+            cohort, self.traits, self.genes, options, self.replicates, self.seed, executor
         )

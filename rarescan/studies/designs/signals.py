@@ -46,8 +46,8 @@ class Settings(CohortSettings):
 
     @property
     def scan_settings(self) -> ScanSettings:
-        shared = {name: getattr(self, name) for name in ("annotations", "prior", "seed", "fdr")}
-        return self.scan.only(ScanSettings, **shared)
+        shared = "annotations", "transcripts", "prior", "seed", "fdr"
+        return self.scan.only(ScanSettings, **{name: getattr(self, name) for name in shared})
 
 
 @dataclass(frozen=True)

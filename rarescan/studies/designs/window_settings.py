@@ -1,7 +1,6 @@
 """The keys of a config with `design = "windows"`."""
 
 from dataclasses import replace
-from typing import Any
 
 from rarescan.errors import InputError
 from rarescan.options.base import option
@@ -35,7 +34,7 @@ class Settings(CohortSettings):
     @property
     def scan_settings(self) -> ScanSettings:
         """With annotations, weights and strata default to the paper's."""
-        options: dict[str, Any] = {"annotations": self.annotations, "seed": self.seed}
+        options = {name: getattr(self, name) for name in ("annotations", "transcripts", "seed")}
         if self.annotations:
             options["weights"] = self.scan.weights or tuple(PAPER_WEIGHTS)
             options["strata"] = self.scan.strata or "damaging"

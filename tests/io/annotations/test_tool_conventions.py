@@ -157,3 +157,25 @@ def test_a_misspelt_label_is_refused(cohort):
     ):
         with pytest.raises(InputError, match="Did you mean 'stop_gained'"):
             cohort.plan("id consequence\nrs3 missense\n", **options)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_vep_text_in_another_encoding_keeps_its_extra_keys(cohort, encoding):
+    path = cohort.folder / "vep.txt"
+    text = "#Uploaded_variation\tLocation\tAllele\tExtra\nrs4\t1:400\tT\tNOTE=é;SCORE=3\n"
+    path.write_text(text, encoding=encoding)
+    assert cohort.numbers(path, column="SCORE")[5] == 3
+
+
+@pytest.mark.parametrize("content", ["chrom¦pos¦ref¦alt¦S\n", vcf(csq_header("Allele|S"))])
+def test_a_file_with_only_a_header_is_named_as_such(cohort, content):
+    with pytest.raises(InputError, match="has a header but no rows"):
+        cohort.plan(content, columns=["S"])
+
+
+def test_a_shared_id_whose_alleles_fit_none_is_not_guessed(cohort_of):
+    shared = [("1", 9, "1:9:C:G", "C", alt) for alt in "AT"]
+    cohort = cohort_of([*shared, ("1", 20, "rs2", "G", "A")])
+    content = "id¦S\n1:9:C:G¦1\nrs2¦7\n"
+    assert cohort.numbers(content, column="S") == [None, None, 7]
+    assert cohort.plan(content, columns=["S"]).report[0]["ambiguous"] == 1

@@ -277,3 +277,14 @@ def test_a_plink_fileset_must_be_whole(tmp_path, suffix, text):
     path.with_suffix(text).unlink()
     with pytest.raises(InputError, match=f"lacks .*a{text}"):
         converted(path)
+
+
+def test_an_iid_that_two_families_share_is_named_with_its_family(tmp_path):
+    path = write_plink(
+        tiny(["1"], [5], [[[0, 1], [0, 0], [0, 0]]], [True] * 3), tmp_path / "a", ".bed"
+    )
+    path.with_suffix(".fam").write_text("f 1 0 0 1 -9\ng 1 0 0 1 -9\ng 2 0 0 1 -9\n")
+    assert converted(path).sample_ids.tolist() == ["f_1", "g_1", "2"]
+    path.with_suffix(".fam").write_text("f 1 0 0 1 -9\nf 1 0 0 1 -9\ng 2 0 0 1 -9\n")
+    with pytest.raises(InputError, match="'f_1' more than once"):
+        open_source(path, ConversionOptions())

@@ -113,3 +113,15 @@ def test_other_files_are_never_replaced(config, tmp_path):
     with pytest.raises(rarescan.InputError, match="not a study's"):
         rarescan.study(config, out=tmp_path, overwrite=True, report=False)
     assert (tmp_path / "table3.tsv").read_text() == "mine"
+
+
+def test_causal_variants_are_drawn_by_the_chosen_transcripts(config, cohort, tmp_path, no_figures):
+    canonical = pd.read_csv(cohort.annotations, sep="\t").assign(Feature="T1", CANONICAL="YES")
+    other = canonical.assign(Feature="T2", CANONICAL="", PolyPhen="probably_damaging")
+    pd.concat([canonical, other]).to_csv(tmp_path / "both.tsv", sep="\t", index=False)
+    config |= {"replicates": 2, "sigmas": [0.5], "examples": 0}
+    chosen = config | {"annotations": tmp_path / "both.tsv", "transcripts": "canonical"}
+    ours = rarescan.study(chosen, out=tmp_path / "chosen", report=False)
+    expected = rarescan.study(config, out=tmp_path / "alone", report=False)
+    for name, table in expected.items():
+        pd.testing.assert_frame_equal(ours[name], table)

@@ -1,0 +1,31 @@
+"""What p-values look like when nothing is associated, to judge a scan's against."""
+
+import math
+from statistics import NormalDist
+
+import numpy as np
+
+from rarescan.scanner.array_types import Floats, Indexes
+
+MOST_INFLATION = 0.1  # beyond 1, either way
+
+# The standard error of the inflation factor of n independent uniform p-values, times sqrt(n).
+_INFLATION_ERROR = 2.33
+
+
+def inflation_is_off(inflation: float, independent_tests: float, alpha: float) -> bool:
+    """Whether an inflation factor is far from 1, and beyond chance at two-sided level `alpha`."""
+    chance = -NormalDist().inv_cdf(alpha / 2) * _INFLATION_ERROR / independent_tests**0.5
+    return abs(math.log(max(inflation, 1e-3))) > max(math.log1p(MOST_INFLATION), chance)
+
+
+def expected_neg_log10_p(ranks: Indexes, size: int) -> Floats:
+    """Where a QQ plot puts these ranks, counted from 1, among `size` uniform p-values."""
+    return -np.log10((ranks - 0.5) / size)
+
+
+def null_band(ranks: Indexes, size: int) -> list[Floats]:
+    """The 95% limits of -log10 p at these ranks. The k-th smallest p is Beta(k, size + 1 - k)."""
+    from scipy.special import betaincinv
+
+    return [-np.log10(betaincinv(ranks, size + 1 - ranks, tail)) for tail in (0.025, 0.975)]
