@@ -110,8 +110,8 @@ def learn_prior(
     """Learn the coefficients from each row's Bayes factor for being causal.
 
     `intercept` is the mean and standard deviation of the intercept beforehand. Rows
-    `starts[g]:starts[g + 1]` are rivals for one signal, of which at most one is causal; by default
-    each row stands alone. `counts` say how many such groups each stands for.
+    `starts[g]:starts[g + 1]` are one signal's, and at most one is causal; by default each
+    row stands alone. `counts` say how many such groups each stands for.
     """
     starts = np.arange(len(design) + 1) if starts is None else starts
     counts = np.ones(len(starts) - 1) if counts is None else counts

@@ -41,7 +41,7 @@ class CommonPass:
         """Give each search the strong common variants that it does not hold yet."""
         blocks = self.cohort.genotypes.blocks
         chromosomes = np.arange(len(self.cohort.genotypes.chromosomes))
-        places = {search: search.places_for_common() for search in searches}
+        places = {search: search.unvisited_leads() for search in searches}
         if not (searches := [search for search in searches if len(places[search])]):
             return
         requests = [

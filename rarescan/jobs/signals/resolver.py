@@ -14,10 +14,9 @@ from rarescan.jobs.plan import CANDIDATES, ScanPlan
 from rarescan.jobs.signals.common import CommonPass
 from rarescan.jobs.signals.screens import screen_partitions
 from rarescan.scanner.signals.credible import Signal, credible_signals
-from rarescan.scanner.signals.screening import Shortlist
+from rarescan.scanner.signals.screening import Shortlist, TraitModel
 from rarescan.scanner.signals.search import Search
 from rarescan.scanner.signals.stepwise import MOST_SIGNALS
-from rarescan.scanner.signals.trait import TraitModel
 
 MOST_PASSES = 6
 
@@ -68,7 +67,7 @@ class Resolver:
                 for search, shortlist in zip(active, shortlists, strict=True):
                     (search.extend if number else search.begin)(shortlist)
                 common.run(active, self.executor)
-                if not (active := [search for search in active if search.wants_a_pass]):
+                if not (active := [search for search in active if search.needs_a_pass]):
                     break
             return [self._finish(search, level, search not in active) for search in searches]
 
@@ -86,8 +85,8 @@ class Resolver:
             notes.append(f"--prior: the same for every candidate, so unused: {', '.join(unused)}")
         record = {
             "effect_scale": stepwise.fit.scale,
-            "candidates": int(np.sum(stepwise.beliefs[0].background.census)),
-            "expected_causal": stepwise.beliefs[0].expected_causal,
+            "candidates": int(np.sum(stepwise.priors.variants.census.variance_counts)),
+            "expected_causal": stepwise.priors.variants.expected_causal,
             "enrichments": [each._asdict() for each in search.enrichments],
             "notes": notes,
         }

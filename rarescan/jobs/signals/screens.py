@@ -20,8 +20,7 @@ from rarescan.scanner.array_types import Floats
 from rarescan.scanner.models.likelihood.effects import Likelihood
 from rarescan.scanner.ragged import batches_of
 from rarescan.scanner.scores.genotypes import Projection
-from rarescan.scanner.signals.screening import Screen, Screener, Shortlist
-from rarescan.scanner.signals.trait import TraitModel
+from rarescan.scanner.signals.screening import Screen, Screener, Shortlist, TraitModel
 
 _TRAITS_PER_FILE = 16
 

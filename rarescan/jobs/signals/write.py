@@ -20,7 +20,7 @@ from rarescan.jobs.signals.resolver import Resolved, Resolver
 from rarescan.jobs.signals.screens import trait_models
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.signals.explained import NO_SIGNAL
-from rarescan.scanner.signals.trait import TraitModel
+from rarescan.scanner.signals.screening import TraitModel
 from rarescan.scanner.variants import MinorAlleles
 
 TOP_SIGNALS = 20

@@ -19,12 +19,8 @@ def describe(table: Annotations, rows: NDArray[np.int64]) -> dict[str, list[str]
         wanted = np.isin(labelled, rows)
         for row, code in zip(labelled[wanted].tolist(), codes[wanted].tolist(), strict=True):
             found[row].setdefault(column, []).append(names[code])
-    consequences = {row: ",".join(its.pop(_CONSEQUENCE, ())) for row, its in found.items()}
-    others = {
-        row: "; ".join(f"{column}={','.join(values)}" for column, values in its.items())
-        for row, its in found.items()
-    }
+    texts = [{column: ",".join(its) for column, its in found[row].items()} for row in rows.tolist()]
     return {
-        _CONSEQUENCE: [consequences[row] for row in rows.tolist()],
-        "annotations": [others[row] for row in rows.tolist()],
+        _CONSEQUENCE: [text.pop(_CONSEQUENCE, "") for text in texts],
+        "annotations": ["; ".join(map("=".join, text.items())) for text in texts],
     }

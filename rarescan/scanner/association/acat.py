@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from rarescan.scanner.array_types import Floats, Indexes
+from rarescan.scanner.association import Outcome
 from rarescan.scanner.association.burden import Burdens, burden_log_p
-from rarescan.scanner.association.outcome import Outcome
 from rarescan.scanner.association.skat import skat
 from rarescan.scanner.models import NullModel
 from rarescan.scanner.ragged import owners_of

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from rarescan.scanner.array_types import Floats
-from rarescan.scanner.association.outcome import Outcome
+from rarescan.scanner.association import Outcome
 from rarescan.scanner.models import NullModel
 from rarescan.scanner.scores.set_scores import SetCovariance, SetScores
 from rarescan.scanner.sets import VariantSets

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from rarescan.scanner.array_types import Floats
+from rarescan.scanner.association import Outcome
 from rarescan.scanner.association.acat import acat_o, acat_v, cauchy_combination
 from rarescan.scanner.association.burden import burden, single
-from rarescan.scanner.association.outcome import Outcome
 from rarescan.scanner.association.skat import skat
 from rarescan.scanner.association.skat_o import skat_o
 from rarescan.scanner.association.vt import vt

@@ -1,9 +1,9 @@
-"""SKAT (Wu et al. 2011): the weighted sum of squared scores."""
+"""SKAT (Wu et al. 2011): Q = sum of (w U)^2 over a set's variants, for weights w and scores U."""
 
 import numpy as np
 
 from rarescan.scanner.array_types import Floats
-from rarescan.scanner.association.outcome import Outcome
+from rarescan.scanner.association import Outcome
 from rarescan.scanner.jit import kernel
 from rarescan.scanner.models import NullModel
 from rarescan.scanner.numerics.quadratic_form import log_tail

@@ -1,4 +1,4 @@
-"""SKAT-O (Lee et al. 2012): the best mixture (1 - rho) SKAT + rho burden, paying for the choice.
+"""SKAT-O (Lee et al. 2012): the best mixture (1 - rho) SKAT + rho burden, over a grid of rho.
 
 A set's tridiagonal form has the all-ones direction first. Each rho therefore only rescales its
 first row, and what is left once the burden is known is its Schur complement: no matrix is reduced
@@ -11,12 +11,12 @@ import numpy as np
 from scipy.special import gammainccinv, ndtri_exp
 
 from rarescan.scanner.array_types import Floats, Indexes
+from rarescan.scanner.association import Outcome
 from rarescan.scanner.association.burden import burden_log_p
-from rarescan.scanner.association.outcome import Outcome
 from rarescan.scanner.association.skat import skat, skat_statistic
 from rarescan.scanner.jit import kernel
 from rarescan.scanner.models import NullModel
-from rarescan.scanner.numerics.normal import LOG_ROOT_TWO_PI, log_normal_tail, log_sum
+from rarescan.scanner.numerics.normal import LOG_ROOT_TWO_PI, log_normal_tail
 from rarescan.scanner.numerics.quadratic_form import QuadraticForm, log_tail, power_sums
 from rarescan.scanner.scores.genotypes import NO_VARIANCE
 from rarescan.scanner.scores.set_scores import SetScores
@@ -132,28 +132,30 @@ def _log_tails_of_best(
         # A cross term between the burden and the rest is allowed for by its variance alone.
         shrink = math.sqrt(second / (second + 2 * explained * max(diagonal[0], 0.0)))
         taus = RHOS * sizes[i] * burden_variance + (1 - RHOS) * (burden_variance + explained)
-        heights = (quantiles[i] / (1 - RHOS) - mean) * shrink + mean
-        integral = _integrate(rest, heights, taus / (1 - RHOS) * shrink)
+        intercepts = (quantiles[i] / (1 - RHOS) - mean) * shrink + mean
+        integral = _integrate(rest, intercepts, taus / (1 - RHOS) * shrink)
         log_p[i] = min(max(integral, smallest[i]), bonferroni)
     return log_p
 
 
 @kernel
-def _integrate(rest: QuadraticForm, heights: Floats, slopes: Floats) -> float:
-    """log P(rest > min(heights - slopes * z^2)), one piece of the minimum at a time."""
-    line, start, log_p = int(np.argmin(heights)), 0.0, -np.inf
+def _integrate(rest: QuadraticForm, intercepts: Floats, slopes: Floats) -> float:
+    """log P(rest > min(intercepts - slopes * z^2)), one piece of the minimum at a time."""
+    line, start, log_p = int(np.argmin(intercepts)), 0.0, -np.inf
     while True:
-        stop, next_line = max(heights[line] / slopes[line], start), -1
-        for other in range(line + 1, len(heights)):
-            crossing = (heights[other] - heights[line]) / (slopes[other] - slopes[line])
+        stop, next_line = max(intercepts[line] / slopes[line], start), -1
+        for other in range(line + 1, len(intercepts)):
+            crossing = (intercepts[other] - intercepts[line]) / (slopes[other] - slopes[line])
             if crossing < stop:
                 stop, next_line = max(crossing, start), other
         if stop > start:
             low, half = math.sqrt(start), (math.sqrt(stop) - math.sqrt(start)) / 2
             for k in range(len(_NODES)):
                 z = low + half * (1 + _NODES[k])
-                term = log_tail(rest, heights[line] - slopes[line] * z * z) - z * z / 2
-                log_p = log_sum(log_p, term + math.log(2 * half * _WEIGHTS[k]) - LOG_ROOT_TWO_PI)
+                term = log_tail(rest, intercepts[line] - slopes[line] * z * z) - z * z / 2
+                log_p = np.logaddexp(
+                    log_p, term + math.log(2 * half * _WEIGHTS[k]) - LOG_ROOT_TWO_PI
+                )
         if next_line < 0:
-            return log_sum(log_p, math.log(2) + log_normal_tail(math.sqrt(stop)))
+            return np.logaddexp(log_p, math.log(2) + log_normal_tail(math.sqrt(stop)))
         line, start = next_line, stop

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri_exp
 
 from rarescan.scanner.array_types import Floats, Indexes
-from rarescan.scanner.association.outcome import Outcome
+from rarescan.scanner.association import Outcome
 from rarescan.scanner.jit import kernel
 from rarescan.scanner.models import NullModel
 from rarescan.scanner.models.null_model import NOTABLE_Z
@@ -119,15 +119,16 @@ def _log_tails(
     key: int,
     set_keys: Indexes,
 ) -> tuple[Floats, Indexes]:
+    """By set: log P(max z >= observed) over its thresholds, and the best threshold's step or -1."""
     log_p, best = np.full(len(set_keys), np.nan), np.full(len(set_keys), -1, np.int64)
     place = 0
     for i in range(len(set_keys)):
         size, highest = 0, -np.inf
         for step in range(starts[i], starts[i + 1]):
             size += not np.isnan(z[step])
-            height = abs(z[step]) if two_sided else z[step]
-            if height > highest:
-                best[i], highest = step, height
+            statistic = abs(z[step]) if two_sided else z[step]
+            if statistic > highest:
+                best[i], highest = step, statistic
         if size:
             correlation = correlations[place : place + size**2].reshape(size, size)
             log_p[i] = log_maximum_tail(

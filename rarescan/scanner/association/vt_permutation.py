@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rarescan.scanner.array_types import Floats, Indexes
+from rarescan.scanner.association import Outcome
 from rarescan.scanner.association.burden import set_burdens
-from rarescan.scanner.association.outcome import Outcome
 from rarescan.scanner.association.vt import Thresholds, best_threshold_details, thresholds_of
 from rarescan.scanner.jit import kernel
 from rarescan.scanner.models import NullModel

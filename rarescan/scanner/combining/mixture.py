@@ -11,8 +11,7 @@ from scipy.special import expit, logit, ndtri_exp
 
 from rarescan.errors import InputError
 from rarescan.scanner.array_types import Floats
-from rarescan.scanner.fdr.fit import tail_fdr
-from rarescan.scanner.fdr.stepup import safe_floor
+from rarescan.scanner.fdr.fit import safe_floor, tail_fdr
 
 FEWEST_SETS = 20
 START_SHARE = 0.1

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import brentq, minimize_scalar
 
 from rarescan.scanner.array_types import Floats
-from rarescan.scanner.fdr.fit import SMALLEST_P, Fit
+from rarescan.scanner.fdr.fit import SMALLEST_P, StratumFit
 
 _BINS = 1024
 # The likelihood can have two peaks: a few very small p-values, and many slightly small ones.
@@ -18,20 +18,20 @@ class BetaUniform(NamedTuple):
     shape: float  # a, between 0 and 1
 
 
-def beta_uniform(p: Floats) -> Fit:
-    surprise = -np.log(np.maximum(p, SMALLEST_P))
-    weight, shape = fit_beta_uniform(surprise)
+def beta_uniform(p: Floats) -> StratumFit:
+    neg_log_p = -np.log(np.maximum(p, SMALLEST_P))
+    weight, shape = fit_beta_uniform(neg_log_p)
     null_share = 1 - weight + weight * shape  # the density at 1, an upper bound
-    excess = weight * np.exp((1 - shape) * surprise)
+    excess = weight * np.exp((1 - shape) * neg_log_p)
     q = null_share / (1 - weight + excess)
-    return Fit(q, null_share, np.minimum(null_share / (1 - weight + shape * excess), 1))
+    return StratumFit(q, null_share, np.minimum(null_share / (1 - weight + shape * excess), 1))
 
 
-def fit_beta_uniform(surprise: Floats) -> BetaUniform:
+def fit_beta_uniform(neg_log_p: Floats) -> BetaUniform:
     """Maximum likelihood from -log p, pooled into bins so narrow that the fit does not notice."""
-    bins = (np.log1p(surprise) * (_BINS / np.log1p(-np.log(SMALLEST_P)))).astype(np.intp)
+    bins = (np.log1p(neg_log_p) * (_BINS / np.log1p(-np.log(SMALLEST_P)))).astype(np.intp)
     counts = np.bincount(bins)
-    means = np.bincount(bins, surprise)[counts > 0] / counts[counts > 0]
+    means = np.bincount(bins, neg_log_p)[counts > 0] / counts[counts > 0]
     counts = counts[counts > 0].astype(np.float64)
 
     def best_weight(shape: float) -> tuple[float, float]:
@@ -41,7 +41,7 @@ def fit_beta_uniform(surprise: Floats) -> BetaUniform:
         def slope(weight: float) -> float:
             return float(counts @ (gain / (1 + weight * gain)))
 
-        lowest = 1e-6 / len(surprise)
+        lowest = 1e-6 / len(neg_log_p)
         if slope(lowest) <= 0:
             return 0.0, 0.0
         weight = 1.0 if slope(1) >= 0 else np.exp(brentq(lambda x: slope(np.exp(x)), -40, 0))

@@ -8,8 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import ndtr, ndtri
 
 from rarescan.scanner.array_types import Floats
-from rarescan.scanner.fdr.fit import CannotFit, Fit, tail_fdr
-from rarescan.scanner.fdr.stepup import safe_floor
+from rarescan.scanner.fdr.fit import CannotFit, StratumFit, safe_floor, tail_fdr
 
 _BINS = 119
 _SPLINE_KNOTS = 8
@@ -24,7 +23,7 @@ class Null(NamedTuple):
     share: float  # may come out above 1
 
 
-def empirical_null(p: Floats, signed_z: Floats | None) -> Fit:
+def empirical_null(p: Floats, signed_z: Floats | None) -> StratumFit:
     """`p` is ascending. Signed z-values can give discoveries in both tails, p-values in one."""
     z = -ndtri(p) if signed_z is None else signed_z
     # A spike at p = 1 has no place under a normal curve.
@@ -40,7 +39,7 @@ def empirical_null(p: Floats, signed_z: Floats | None) -> Fit:
     null_share = 1 - (1 - min(null.share, 1)) * len(informative) / len(p)
     note = f"the null has mean {null.mean:.3f} and standard deviation {null.sd:.3f}"
     # Conservative tests narrow the fitted null, and then ordinary null p-values look like signals.
-    return Fit(np.maximum(tail_fdr(local), safe_floor(p)), null_share, local, note)
+    return StratumFit(np.maximum(tail_fdr(local), safe_floor(p)), null_share, local, note)
 
 
 def fit_null(z: Floats) -> Null:

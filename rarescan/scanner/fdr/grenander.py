@@ -4,29 +4,29 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from rarescan.scanner.array_types import Floats
-from rarescan.scanner.fdr.fit import SMALLEST_P, CannotFit, Fit, share_at_least
+from rarescan.scanner.fdr.fit import SMALLEST_P, CannotFit, StratumFit, share_at_least
 
 _GUESS_BOUNDS = np.arange(19, dtype=np.float64) * 0.05
 _SHRINK = 0.9
 
 
-def grenander(p: Floats) -> Fit:
+def grenander(p: Floats) -> StratumFit:
     """`p` is ascending."""
     null_share = _null_share(p)
     if null_share == 0:
         raise CannotFit("there are too few large p-values to estimate the null share")
     p = np.maximum(p, SMALLEST_P)
-    knots, heights = _concave_distribution(p, null_share)
-    q = np.minimum(null_share * p / np.interp(p, knots, heights), 1)
-    densities = np.diff(heights) / np.diff(knots)
+    knots, cdf = _concave_distribution(p, null_share)
+    q = np.minimum(null_share * p / np.interp(p, knots, cdf), 1)
+    densities = np.diff(cdf) / np.diff(knots)
     segment_sizes = np.diff(np.searchsorted(p, knots[:-1]), append=len(p))
     local = np.repeat(null_share / np.maximum(densities, null_share), segment_sizes)
     note = "the null share is 1, so this method can find nothing" if null_share == 1 else ""
-    return Fit(q, null_share, local, note)
+    return StratumFit(q, null_share, local, note)
 
 
 def _null_share(p: Floats) -> float:
-    """Count the p-values in a stretch below 1, narrowed for as long as that makes it purer."""
+    """Estimate it from the p-values above a cutoff, which rises while they get more purely null."""
     guess = np.quantile(np.minimum(share_at_least(p, _GUESS_BOUNDS) / (1 - _GUESS_BOUNDS), 1), 0.1)
     gaps = 1 - p[::-1]
 

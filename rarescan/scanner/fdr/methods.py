@@ -3,8 +3,14 @@
 import numpy as np
 
 from rarescan.scanner.array_types import Floats
-from rarescan.scanner.fdr import stepup
-from rarescan.scanner.fdr.fit import CannotFit, Fit
+from rarescan.scanner.fdr.fit import (
+    CannotFit,
+    StratumFit,
+    adaptive,
+    benjamini_hochberg,
+    benjamini_yekutieli,
+    two_stage,
+)
 
 RANK_METHODS = ("bh", "by", "bonferroni", "adaptive-bh", "two-stage-bh")
 MODEL_METHODS = ("storey", "bum", "fdrtool", "locfdr")
@@ -14,7 +20,7 @@ LOCAL_METHODS = ("bum", "fdrtool", "locfdr")
 FEWEST_TESTS = 1000
 
 
-def fit_stratum(method: str, p: Floats, z: Floats | None, level: float) -> Fit:
+def fit_stratum(method: str, p: Floats, z: Floats | None, level: float) -> StratumFit:
     try:
         if method in MODEL_METHODS:
             _check_model_can_fit(p)
@@ -31,32 +37,29 @@ def _check_model_can_fit(p: Floats) -> None:
 
 
 # The models are imported on use, as they need SciPy and a default scan does not.
-def _fit(method: str, p: Floats, z: Floats | None, level: float) -> Fit:
+def _fit(method: str, p: Floats, z: Floats | None, level: float) -> StratumFit:
     if method == "bonferroni":
         q = p * len(p)
-        return Fit(np.minimum(q, 1, out=q))
+        return StratumFit(np.minimum(q, 1, out=q))
     if method == "bum":
         from rarescan.scanner.fdr.beta_uniform import beta_uniform
 
         return beta_uniform(p)
 
-    def unsorted(values: Floats) -> Floats:
-        result = np.empty(len(p))
-        result[order] = values
-        return result
-
     order = np.argsort(p)
     fit = _fit_ascending(method, p[order], None if z is None else z[order], level)
-    return fit._replace(q=unsorted(fit.q), local=None if fit.local is None else unsorted(fit.local))
+    rank = np.empty_like(order)
+    rank[order] = np.arange(len(p))
+    return fit._replace(q=fit.q[rank], local=None if fit.local is None else fit.local[rank])
 
 
-def _fit_ascending(method: str, p: Floats, z: Floats | None, level: float) -> Fit:
+def _fit_ascending(method: str, p: Floats, z: Floats | None, level: float) -> StratumFit:
     if method == "by":
-        return Fit(stepup.benjamini_yekutieli(p))
+        return StratumFit(benjamini_yekutieli(p))
     if method == "adaptive-bh":
-        return stepup.adaptive(p)
+        return adaptive(p)
     if method == "two-stage-bh":
-        return stepup.two_stage(p, level)
+        return two_stage(p, level)
     if method == "storey":
         from rarescan.scanner.fdr.storey import storey
 
@@ -69,4 +72,4 @@ def _fit_ascending(method: str, p: Floats, z: Floats | None, level: float) -> Fi
         from rarescan.scanner.fdr.empirical_null import empirical_null
 
         return empirical_null(p, z)
-    return Fit(stepup.benjamini_hochberg(p))
+    return StratumFit(benjamini_hochberg(p))

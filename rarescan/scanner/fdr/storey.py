@@ -6,20 +6,19 @@ import numpy as np
 from scipy.optimize import brentq
 
 from rarescan.scanner.array_types import Floats
-from rarescan.scanner.fdr.fit import CannotFit, Fit, share_at_least
-from rarescan.scanner.fdr.stepup import benjamini_hochberg
+from rarescan.scanner.fdr.fit import CannotFit, StratumFit, benjamini_hochberg, share_at_least
 
 _BOUNDS = np.minimum(0.05 + 0.05 * np.arange(19), 0.95)
 _DEGREES_OF_FREEDOM = 3
 
 
-def storey(p: Floats) -> Fit:
+def storey(p: Floats) -> StratumFit:
     """`p` is ascending."""
     shares = share_at_least(p, _BOUNDS) / (1 - _BOUNDS)
     null_share = min(1.0, float(_spline_at_last_bound() @ shares))
     if null_share <= 0:
         raise CannotFit("there are too few large p-values to estimate the null share")
-    return Fit(null_share * benjamini_hochberg(p), null_share)
+    return StratumFit(null_share * benjamini_hochberg(p), null_share)
 
 
 @cache

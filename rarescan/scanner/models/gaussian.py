@@ -15,8 +15,8 @@ from scipy.special import betainc, betaln, hyp2f1
 from rarescan.errors import InputError
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.models.design import REDUNDANT, Design
-from rarescan.scanner.models.likelihood.curves import normal_curve, spread_of
-from rarescan.scanner.models.likelihood.fit import RANK_NORMAL, TRAIT_UNITS, Fit
+from rarescan.scanner.models.likelihood.curves import normal_curve, winsorised_sd
+from rarescan.scanner.models.likelihood.fit import RANK_NORMAL, TRAIT_UNITS, ConditionalFit
 from rarescan.scanner.models.missing_calls import Baseline
 from rarescan.scanner.models.null_model import NullModel
 from rarescan.scanner.models.stand_ins import imputed_calls
@@ -139,18 +139,18 @@ class GaussianModel(NullModel):
         return _log_tail_of_explained(explained, degrees), details
 
     @classmethod
-    def signal_fits(cls, models: Sequence[Self]) -> list[Fit]:
+    def signal_fits(cls, models: Sequence[Self]) -> list[ConditionalFit]:
         projection = models[0].projection
         included = projection.included
         signs, ranked = np.where(included, -1.0, 0.0), np.zeros((len(models), len(included)))
         ranked[:, included] = [inverse_normal(model.residuals[included]) for model in models]
         if any(model.measured is None for model in models):
-            return [Fit.of(projection, ranked, signs, RANK_NORMAL, 1, normal_curve())]
+            return [ConditionalFit.of(projection, ranked, signs, RANK_NORMAL, 1, normal_curve())]
         measured = np.array([model.measured for model in models])
-        unit = spread_of(measured[:, included].ravel())
+        unit = winsorised_sd(measured[:, included].ravel())
         return [
-            Fit.of(projection, measured / unit, signs, TRAIT_UNITS, unit),
-            Fit.of(projection, ranked, signs, RANK_NORMAL, 1),
+            ConditionalFit.of(projection, measured / unit, signs, TRAIT_UNITS, unit),
+            ConditionalFit.of(projection, ranked, signs, RANK_NORMAL, 1),
         ]
 
     def signal_power(self, effects: Floats, information: float) -> tuple[Floats, float]:

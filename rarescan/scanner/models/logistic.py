@@ -13,7 +13,7 @@ from rarescan.options.scan import AssociationOptions
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.models.design import REDUNDANT, Design
 from rarescan.scanner.models.likelihood.curves import logistic_curve
-from rarescan.scanner.models.likelihood.fit import LOG_ODDS, Fit
+from rarescan.scanner.models.likelihood.fit import LOG_ODDS, ConditionalFit
 from rarescan.scanner.models.missing_calls import Baseline
 from rarescan.scanner.models.null_model import NullModel
 from rarescan.scanner.models.small_counts.burden import correct_log_tails, firth_estimates
@@ -174,10 +174,12 @@ class LogisticModel(NullModel):
         ]
 
     @classmethod
-    def signal_fits(cls, models: Sequence[Self]) -> list[Fit]:
+    def signal_fits(cls, models: Sequence[Self]) -> list[ConditionalFit]:
         projection, signs = models[0].projection, np.sign(models[0].residuals)
         levels = [signs * logit(np.where(projection.included, each.risks, 0.5)) for each in models]
-        return [Fit.of(projection, np.array(levels), signs, LOG_ODDS, 1, logistic_curve())]
+        return [
+            ConditionalFit.of(projection, np.array(levels), signs, LOG_ODDS, 1, logistic_curve())
+        ]
 
     def signal_power(self, effects: Floats, information: float) -> tuple[Floats, float]:
         """Twice the Kullback-Leibler divergence of a carrier's risk from the mean risk."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from rarescan.options.scan import AssociationOptions
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.models.design import Design
-from rarescan.scanner.models.likelihood.fit import Fit
+from rarescan.scanner.models.likelihood.fit import ConditionalFit
 from rarescan.scanner.scores.genotypes import AnalysedGenotypes, Projection, analyse, variant_sums
 from rarescan.scanner.scores.set_scores import SetCovariance, SetScores
 from rarescan.scanner.sets import VariantSets
@@ -157,7 +157,7 @@ class NullModel(ABC):
 
     @classmethod
     @abstractmethod
-    def signal_fits(cls, models: Sequence[Self]) -> list[Fit]:
+    def signal_fits(cls, models: Sequence[Self]) -> list[ConditionalFit]:
         """The likelihood on each scale on which effects may add up, the trait's own first.
 
         `models` are one trait's: one for each chromosome with --loco, or else one.

@@ -13,10 +13,3 @@ def log_normal_tail(z: float) -> float:
     if z < 35:
         return math.log(math.erfc(z / math.sqrt(2)) / 2)
     return -z * z / 2 - LOG_ROOT_TWO_PI - math.log(z + 1 / (z + 2 / (z + 3 / z)))
-
-
-@kernel
-def log_sum(a: float, b: float) -> float:
-    """log(exp(a) + exp(b))."""
-    high, low = max(a, b), min(a, b)
-    return high if low == -math.inf else high + math.log1p(math.exp(low - high))

@@ -36,8 +36,8 @@ def covariance(
     starts, people, values, _, variant_loadings, (variances, _) = genotypes
     _, members, weights = sets
     size, stride, width = len(bounds) - 1, padded(len(bounds) - 1), variant_loadings.shape[1]
-    room = aligned(np.zeros((size + width) * stride + DOUBLES), (size + width) * stride)
-    both = room.reshape(size + width, stride)
+    buffer = aligned(np.zeros((size + width) * stride + DOUBLES), (size + width) * stride)
+    both = buffer.reshape(size + width, stride)
     result, loadings = both[:size], both[size:]
     for low in range(0, size, DOUBLES):
         high = min(low + DOUBLES, size)

@@ -17,7 +17,7 @@ NO_VARIANCE = 1e-9
 
 
 class Projection(NamedTuple):
-    """What the null variance of a score takes: Var(g'r) = g'Wg - |U'g|^2.
+    """The null covariance of the scores, in factored form: Var(g'r) = g'Wg - |U'g|^2.
 
     W is diagonal, and U = W X (X'WX)^(-1/2) for the covariates X. Both terms are sums over
     carriers. Arrays cover the whole cohort, with zeros for people left out of the analysis.
@@ -82,7 +82,7 @@ def sum_of_rows(
     width: int,
     offset: int,
 ) -> Any:
-    """Over some entries, the sum of the value times one vector of the person's row of `table`."""
+    """Sum values[e] * table[people[e], offset:offset + DOUBLES] over e in range(first, stop)."""
     even, odd = splat(0.0), splat(0.0)  # so that no addition waits for the one before
     paired = first + ((stop - first) & -16)  # short lists are quicker with one loop
     for entry in range(first, paired, 2):
@@ -99,7 +99,7 @@ def analyse(carriers: CarrierLists, projection: Projection) -> AnalysedGenotypes
     """Drop people who are left out, and give missing calls the mean of the others."""
     n_variants, n_entries = len(carriers.starts) - 1, len(carriers.samples)
     # NumPy asks for huge pages, which are ten times quicker to fill than a kernel's own arrays.
-    room = AnalysedGenotypes(
+    result = AnalysedGenotypes(
         np.zeros(n_variants + 1, np.int64),
         np.empty(n_entries, np.int32),
         np.empty(n_entries),
@@ -107,13 +107,13 @@ def analyse(carriers: CarrierLists, projection: Projection) -> AnalysedGenotypes
         np.empty((n_variants, projection.basis.shape[1])),
         projection,
     )
-    end = _fill(room, carriers)
-    return room._replace(people=room.people[:end], values=room.values[:end])
+    end = _fill(result, carriers)
+    return result._replace(people=result.people[:end], values=result.values[:end])
 
 
 @kernel
-def _fill(room: AnalysedGenotypes, carriers: CarrierLists) -> int:
-    starts, people, values, mac, loadings, (variances, basis) = room
+def _fill(result: AnalysedGenotypes, carriers: CarrierLists) -> int:
+    starts, people, values, mac, loadings, (variances, basis) = result
     listed, samples, all_copies, hemizygous = carriers
     n_people, width, end = np.count_nonzero(variances), basis.shape[1], 0
     for variant in range(len(mac)):
@@ -146,7 +146,7 @@ def _fill(room: AnalysedGenotypes, carriers: CarrierLists) -> int:
 @kernel
 def variant_sums(genotypes: AnalysedGenotypes, per_person: Floats) -> Floats:
     """g'x for every variant: the scores, when x holds the residuals."""
-    starts, people, values = genotypes[:3]
+    starts, people, values = genotypes.starts, genotypes.people, genotypes.values
     sums = np.empty(len(genotypes.mac))
     for variant in range(len(sums)):
         value = 0.0
@@ -187,7 +187,7 @@ def gather(
     rows, values = np.empty(capacity, np.int64), np.zeros(capacity)
     people = np.empty(min(capacity, len(row_of)), np.int64)
     latest = np.full(len(people), -1)  # each row's last entry
-    listed, carriers, copies = genotypes[:3]
+    listed, carriers, copies = genotypes.starts, genotypes.people, genotypes.values
     n_rows = end = 0
     for column in range(n_columns):
         first = end
@@ -212,17 +212,26 @@ def gather(
 
 
 @kernel
+def transpose(
+    starts: Indexes, rows: NDArray, values: Floats, n_rows: int, columns: NDArray, moved: NDArray
+) -> Indexes:
+    """Turn a sparse matrix by column into one by row: fill `columns` and `moved`, return starts."""
+    row_starts = np.zeros(n_rows + 2, np.int64)
+    for row in rows:
+        row_starts[row + 2] += 1
+    for row in range(2, len(row_starts)):
+        row_starts[row] += row_starts[row - 1]
+    for column in range(len(starts) - 1):
+        for entry in range(starts[column], starts[column + 1]):
+            place = row_starts[rows[entry] + 1]
+            columns[place], moved[place] = column, values[entry]
+            row_starts[rows[entry] + 1] = place + 1
+    return row_starts[:-1]
+
+
+@kernel
 def by_row(matrix: SetMatrix) -> tuple[Indexes, Indexes, Floats]:
     """The same entries by row: their starts, columns (ascending) and values."""
-    starts = np.zeros(len(matrix.people) + 2, np.int64)
-    for row in matrix.rows:
-        starts[row + 2] += 1
-    for row in range(2, len(starts)):
-        starts[row] += starts[row - 1]
-    columns, values = np.empty(len(matrix.rows), np.int64), np.empty(len(matrix.rows))
-    for column in range(len(matrix.starts) - 1):
-        for entry in range(matrix.starts[column], matrix.starts[column + 1]):
-            place = starts[matrix.rows[entry] + 1]
-            columns[place], values[place] = column, matrix.values[entry]
-            starts[matrix.rows[entry] + 1] = place + 1
-    return starts[:-1], columns, values
+    people, starts, rows, values, _ = matrix
+    columns, moved = np.empty(len(rows), np.int64), np.empty(len(rows))
+    return transpose(starts, rows, values, len(people), columns, moved), columns, moved

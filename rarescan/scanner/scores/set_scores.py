@@ -29,7 +29,7 @@ class _Sharing:
         return {}
 
     def shared(self, work: Callable[..., Value], *arguments: Any) -> Value:
-        """`work(self, *arguments)`, computed on first use. The arguments must never differ."""
+        """`work(self, *arguments)`, cached by `work` alone: the arguments must never differ."""
         if work not in self._done:
             self._done[work] = work(self, *arguments)
         return self._done[work]

@@ -20,6 +20,8 @@ REST_TERMS = 8
 
 
 class Spectra(NamedTuple):
+    """One `QuadraticForm` per set, end to end. `form_of` takes one out."""
+
     starts: Indexes
     diagonals: Floats
     couplings: Floats
@@ -57,8 +59,8 @@ def set_spectra(genotypes: AnalysedGenotypes, sets: VariantSets) -> Spectra:
 
         form = lanczos_form(genotypes, sets.take(np.array([i])), LANCZOS_STEPS, REST_TERMS)
         if form is not None:
-            main[:, starts[i] : starts[i + 1]] = form[:2]
-            rest[:, rest_starts[i] : rest_starts[i + 1]] = form[2:]
+            main[:, starts[i] : starts[i + 1]] = form.diagonal, form.couplings
+            rest[:, rest_starts[i] : rest_starts[i + 1]] = form.rest_scales, form.rest_degrees
             spectra.testable[i] = True
     return spectra
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.jit import kernel
 from rarescan.scanner.ragged import expand_ranges, starts_of
-from rarescan.scanner.scores.genotypes import AnalysedGenotypes, Projection
+from rarescan.scanner.scores.genotypes import AnalysedGenotypes, Projection, transpose
 from rarescan.scanner.variants import Variants
 
 
@@ -85,15 +85,9 @@ class Candidates:
 
         return Candidates(*(joined(field.name) for field in fields(Candidates)))
 
-    @staticmethod
-    def union(parts: Sequence["Candidates"]) -> "Candidates":
-        """Each candidate once, in the order of their keys, whichever part it came from."""
-        whole = Candidates.concatenate(parts)
-        return whole.take(np.unique(whole.table["key"], return_index=True)[1])
-
 
 @dataclass(frozen=True)
-class Overlaps:
+class ScoreCovariance:
     """Covariances between candidates' scores, from the people whom they share."""
 
     genotypes: AnalysedGenotypes
@@ -115,22 +109,11 @@ class Overlaps:
         return np.abs(covariances) / np.sqrt(self.variances[row] * self.variances)
 
 
-@kernel
-def by_person(
-    genotypes: AnalysedGenotypes,
-) -> tuple[Indexes, NDArray[np.int32], NDArray[np.float32]]:
+def by_person(genotypes: AnalysedGenotypes) -> tuple[Indexes, NDArray, NDArray]:
     """The same entries by person: their starts, rows and values."""
-    starts = np.zeros(len(genotypes.projection.variances) + 2, np.int64)
-    for person in genotypes.people:
-        starts[person + 2] += 1
-    starts = np.cumsum(starts)
-    rows, values = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
-    for row in range(len(genotypes.starts) - 1):
-        for entry in range(genotypes.starts[row], genotypes.starts[row + 1]):
-            place = starts[genotypes.people[entry] + 1]
-            rows[place], values[place] = row, genotypes.values[entry]
-            starts[genotypes.people[entry] + 1] = place + 1
-    return starts[:-1], rows, values
+    starts, people, values, *_, projection = genotypes
+    rows, moved = np.empty(len(people), np.int32), np.empty(len(people), np.float32)
+    return transpose(starts, people, values, len(projection.variances), rows, moved), rows, moved
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""From a settled search to what is reported: credible sets, their probabilities and q-values."""
+"""Credible sets, posterior probabilities and q-values, from a search that has converged."""
 
 from dataclasses import dataclass, replace
 
@@ -6,15 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rarescan.scanner.array_types import Floats, Indexes
-from rarescan.scanner.models.likelihood.effects import PRECISION
+from rarescan.scanner.models.likelihood.effects import EFFECT, PRECISION
 from rarescan.scanner.signals.candidates import Candidates, Kind
-from rarescan.scanner.signals.stepwise import Rivals, Stepwise
+from rarescan.scanner.signals.priors import SignalPriors, log_bayes_factors
+from rarescan.scanner.signals.stepwise import SingleEffect, Stepwise
 
 COVERAGE = 0.99  # of the probability that a signal's variants have together
 MOST_VARIANTS = 200
 LEAST_PROBABILITY = 0.5  # a signal likelier false than true is no discovery, whatever its q-value
 
-_SUREST = 1e-12  # the least probability of being false, above rounding error
+_LEAST_FALSE = 1e-12  # the least probability of being false, above rounding error
 _LEAST_SHARE = 0.005  # of the best variant's probability
 
 
@@ -40,11 +41,11 @@ def credible_signals(search: Stepwise, *, level: float, are_windows: bool) -> li
 
     A q-value is the mean probability of being false over a signal and those that are surer.
     """
-    signals = [_describe(search, rivals, are_windows) for rivals in search.signals]
+    signals = [_describe(search, each, are_windows) for each in search.signals]
     aggregates = [signal for signal in signals if signal.kind == Kind.AGGREGATE]
-    signals = [signal for signal in signals if not any(_amends(signal, a) for a in aggregates)]
+    signals = [signal for signal in signals if not any(_is_part_of(signal, a) for a in aggregates)]
     signals.sort(key=lambda signal: (-round(signal.probability, 6), -signal.log10_bf))
-    false = np.cumsum([max(1 - signal.probability, _SUREST) for signal in signals])
+    false = np.cumsum([max(1 - signal.probability, _LEAST_FALSE) for signal in signals])
     q = np.maximum.accumulate(false / np.arange(1, len(signals) + 1))
     return [
         replace(signal, q=its_q)
@@ -53,8 +54,12 @@ def credible_signals(search: Stepwise, *, level: float, are_windows: bool) -> li
     ]
 
 
-def _amends(signal: Signal, aggregate: Signal) -> bool:
-    """Whether it only says that an aggregate's variants differ, as neutral ones among them do."""
+def _is_part_of(signal: Signal, aggregate: Signal) -> bool:
+    """Whether `signal` only shows that an aggregate's variants differ in effect.
+
+    That is a member of opposite sign, as a neutral one seems to be, or a weaker sum of the same set
+    or of opposing members.
+    """
     inside = np.isin(signal.members["index"], aggregate.lead.members["index"])
     opposes = signal.effect * aggregate.effect < 0
     if signal.kind != Kind.AGGREGATE:
@@ -63,43 +68,44 @@ def _amends(signal: Signal, aggregate: Signal) -> bool:
     return signal.log10_bf < aggregate.log10_bf and bool(same_set or (opposes and inside.any()))
 
 
-def _describe(search: Stepwise, rivals: Rivals, are_windows: bool) -> Signal:
-    rows, pool = search.rows_of(rivals), search.pool
+def _describe(search: Stepwise, signal: SingleEffect, are_windows: bool) -> Signal:
+    rows, pool = search.rows_of(signal), search.pool
     kinds = search.kinds[rows]
-    learned = _probabilities(search.log_odds_of(rows, rivals.fits) + rivals.log_shares)
-    beliefs = tuple(
-        belief.without(
-            search.design[rows, : belief.background.design.shape[1]],
-            rivals.fits,
+    learned = _probabilities(search.log_odds_of(rows, signal.fits) + signal.log_shares)
+    left_out = (
+        prior.leave_out(
+            search.design[rows, : prior.census.design.shape[1]],
+            signal.fits,
             learned * (kinds == kind),
         )
-        for belief, kind in zip(search.beliefs, (Kind.RARE, Kind.AGGREGATE), strict=True)
+        for prior, kind in zip(search.priors, (Kind.RARE, Kind.AGGREGATE), strict=True)
     )
-    chances = _probabilities(search.log_odds_of(rows, rivals.fits, beliefs) + rivals.log_shares)
+    priors = SignalPriors(*left_out)
+    posterior = _probabilities(search.log_odds_of(rows, signal.fits, priors) + signal.log_shares)
     summed = kinds == Kind.AGGREGATE
-    is_aggregate = bool(chances[summed].sum() > chances[~summed].sum())
-    lead = int(np.argmax(np.where(summed == is_aggregate, chances, -1)))
+    is_aggregate = bool(posterior[summed].sum() > posterior[~summed].sum())
+    lead = int(np.argmax(np.where(summed == is_aggregate, posterior, -1)))
     if is_aggregate:
         sets = pool.table["set"][rows]
-        chosen = _best_sets(sets, chances, lead, are_windows)
-        wanted = np.isin(sets, chosen) & (chances >= _LEAST_SHARE * chances[lead])
+        chosen = _best_sets(sets, posterior, lead, are_windows)
+        wanted = np.isin(sets, chosen) & (posterior >= _LEAST_SHARE * posterior[lead])
         members = np.unique(pool.members_in(rows[wanted]))
-        inside = wanted | np.isin(rivals.keys, members["index"])
-        pips, probability = np.full(len(members), np.nan), chances[inside].sum()
+        inside = wanted | np.isin(signal.keys, members["index"])
+        pips, probability = np.full(len(members), np.nan), posterior[inside].sum()
     else:
-        covered = _credible_set(np.where(summed, 0, chances))
-        members, pips = pool.members_in(rows[covered]), chances[covered]
+        covered = _credible_set(np.where(summed, 0, posterior))
+        members, pips = pool.members_in(rows[covered]), posterior[covered]
         chosen, probability = rows[:0], pips.sum()
-    fit = rivals.fits[lead : lead + 1]
+    fit = signal.fits[lead : lead + 1]
     return Signal(
         pool.take(rows[lead : lead + 1]),
         members,
         pips,
         chosen,
         min(float(probability), 1.0),
-        effect=rivals._replace(fits=fit).effect * search.fit.unit,
+        effect=float(fit[0, EFFECT]) * search.fit.unit,
         se=float(fit[0, PRECISION] ** -0.5) * search.fit.unit,
-        log10_bf=float(beliefs[is_aggregate].log_bayes_factors(fit)[0] / np.log(10)),
+        log10_bf=float(log_bayes_factors(fit, priors[is_aggregate].weights)[0] / np.log(10)),
     )
 
 
@@ -107,18 +113,19 @@ def _probabilities(log_odds: Floats) -> Floats:
     return np.exp(log_odds - np.logaddexp.reduce(log_odds, initial=0))
 
 
-def _credible_set(chances: Floats) -> Indexes:
-    order = np.argsort(-chances.round(12), kind="stable")
-    ranked = chances[order]
+def _credible_set(posterior: Floats) -> Indexes:
+    """The fewest rows that hold `COVERAGE` of the posterior, less negligible ones, best first."""
+    order = np.argsort(-posterior.round(12), kind="stable")
+    ranked = posterior[order]
     last = min(int(np.searchsorted(np.cumsum(ranked), COVERAGE * ranked.sum())), len(order) - 1)
     # Variants that the data cannot tell apart stay together.
     least = max(ranked[last] * (1 - 1e-6), _LEAST_SHARE * ranked[0])
     return order[ranked >= least][:MOST_VARIANTS]
 
 
-def _best_sets(sets: Indexes, chances: Floats, lead: int, are_windows: bool) -> Indexes:
+def _best_sets(sets: Indexes, posterior: Floats, lead: int, are_windows: bool) -> Indexes:
     """The lead's set and, for a window, the likelier of its neighbours if that adds anything."""
     own = sets[lead]
-    beside = {n: chances[sets == n].sum() for n in (own - 1, own + 1) if are_windows and n >= 0}
-    likely = [n for n in beside if beside[n] >= _LEAST_SHARE * chances[lead]]
+    beside = {n: posterior[sets == n].sum() for n in (own - 1, own + 1) if are_windows and n >= 0}
+    likely = [n for n in beside if beside[n] >= _LEAST_SHARE * posterior[lead]]
     return np.sort([own, *sorted(likely, key=beside.__getitem__)[-1:]])

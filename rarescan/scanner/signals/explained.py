@@ -1,4 +1,4 @@
-"""Which signal accounts for a significant set: the one whose lead takes most from its statistic."""
+"""Which signal explains a significant set: the one whose lead lowers its SKAT statistic most."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.jit import kernel
 from rarescan.scanner.scores.genotypes import AnalysedGenotypes, variant_sums
 from rarescan.scanner.sets import VariantSets
-from rarescan.scanner.signals.candidates import Overlaps, add_shared, by_person
+from rarescan.scanner.signals.candidates import ScoreCovariance, add_shared, by_person
 
 NO_SIGNAL = -1
 
@@ -16,8 +16,11 @@ _SHARE_EXPLAINED = 0.5  # of the statistic's excess over its mean, by all the si
 def explaining_leads(
     leads: AnalysedGenotypes, genotypes: AnalysedGenotypes, sets: VariantSets, residuals: Floats
 ) -> Indexes:
-    """For each set, a row of `leads` or NO_SIGNAL. The statistic is SKAT's, with these weights."""
-    slopes = variant_sums(leads, residuals) / Overlaps(leads).variances
+    """For each set, a row of `leads` or NO_SIGNAL.
+
+    Given a lead with score L, a variant's score U becomes U - L Cov(U, L) / Var(L).
+    """
+    slopes = variant_sums(leads, residuals) / ScoreCovariance(leads).variances
     scores = variant_sums(genotypes, residuals)
     return _attribute(genotypes, sets, scores, slopes, leads.loadings, *by_person(leads))
 

@@ -1,9 +1,10 @@
-"""Picks, from one stretch of the genome, the candidates worth keeping for one trait.
+"""Shortlists one trait's candidates in one partition of the genome.
 
-A plain score, one addition for each carrier, sets most aside. The rest get their likelihood.
+A score test without covariates, at one addition for each carrier, sets most aside. The rest are
+kept if their likelihood ratio reaches z^2 / 2, for the z of `Screen.least_z`.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,18 +15,18 @@ from numpy.typing import NDArray
 from rarescan.scanner.annotation.table import RowFinder
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.jit import kernel
+from rarescan.scanner.models import NullModel
 from rarescan.scanner.models.likelihood.called import called_genotypes
-from rarescan.scanner.models.likelihood.effects import GAIN, Likelihood, fit_effects
-from rarescan.scanner.models.likelihood.fit import Fit
+from rarescan.scanner.models.likelihood.effects import LOG_LR, Likelihood, fit_effects
+from rarescan.scanner.models.likelihood.fit import ConditionalFit
 from rarescan.scanner.models.missing_calls import NEGLIGIBLE
 from rarescan.scanner.scores.genotypes import AnalysedGenotypes, Projection, gather, no_rows
 from rarescan.scanner.sets import VariantSets
 from rarescan.scanner.signals.candidates import CANDIDATE, Candidates, Kind, members_of
-from rarescan.scanner.signals.trait import TraitModel
 from rarescan.scanner.variants import CarrierLists, Variants
 
-# A census counts candidates by variance, in bins of a factor of 2 ** 0.5.
-CENSUS_VARIANCES = 2.0 ** (np.arange(-24, 48) / 2)
+# All candidates are counted by the variance of their score, in bins of a factor of 2 ** 0.5.
+VARIANCE_BINS = 2.0 ** (np.arange(-24, 48) / 2)
 
 MOST_ENTRIES = 2**25  # carriers of all the candidates held for one trait
 
@@ -33,11 +34,37 @@ _SCORE_MARGIN = 0.75  # share of the wanted z at which a plain score earns a clo
 _FEWEST_CARRIERS = 2  # one person's value cannot tell their variants from each other, or from noise
 _FEWEST_AGGREGATED = 3  # variants, and people
 _VERY_RARE_MAF, _VERY_RARE_COPIES = 0.001, 3.5
+_SCORE, _VARIANCE, _COUNT = range(3)  # the columns of `_variant_scores`
 _TIERS = 3  # singletons, very rare variants, and for sets other than windows all rare variants
 
 
+@dataclass(frozen=True)
+class TraitModel:
+    """A trait's null models: one, or with --loco one for each chromosome, keyed by its number.
+
+    The search spans the genome, so all have the projection of the first.
+    """
+
+    models: Mapping[int, NullModel]
+
+    @property
+    def first(self) -> NullModel:
+        return next(iter(self.models.values()))
+
+    @property
+    def projection(self) -> Projection:
+        return self.first.projection
+
+    def model_of(self, chrom: Indexes) -> Indexes:
+        """Each chromosome's position in `models`."""
+        return np.searchsorted(list(self.models), chrom).clip(max=len(self.models) - 1)
+
+    def fits(self) -> list[ConditionalFit]:
+        return self.first.signal_fits(list(self.models.values()))
+
+
 class Screen(NamedTuple):
-    """What a task needs of one trait."""
+    """All that a task needs to screen candidates for one trait."""
 
     projection: Projection
     likelihoods: Sequence[Likelihood]  # a candidate may pass on any scale
@@ -46,7 +73,9 @@ class Screen(NamedTuple):
     least_z: tuple[float, float]  # of variants, and of aggregates
 
     @classmethod
-    def of(cls, trait: TraitModel, fits: Sequence[Fit], least_z: tuple[float, float]) -> "Screen":
+    def of(
+        cls, trait: TraitModel, fits: Sequence[ConditionalFit], least_z: tuple[float, float]
+    ) -> "Screen":
         likelihoods, scores = [fit.likelihood for fit in fits], fits[-1].screening_scores()
         return cls(trait.projection, likelihoods, scores, list(trait.models), least_z)
 
@@ -60,7 +89,7 @@ class Screen(NamedTuple):
         model = min(int(np.searchsorted(self.chromosomes, chrom)), len(self.chromosomes) - 1)
         own = slice(model, model + 1)
         likelihoods = [
-            each._replace(levels=each.levels[own], gradients=each.gradients[own])
+            each._replace(eta=each.eta[own], gradients=each.gradients[own])
             for each in self.likelihoods
         ]
         return self._replace(likelihoods=likelihoods, scores=self.scores[own], chromosomes=[chrom])
@@ -68,11 +97,11 @@ class Screen(NamedTuple):
 
 class Shortlist(NamedTuple):
     candidates: Candidates
-    gains: Floats  # of each, in log likelihood
-    census: Indexes  # of variants and of aggregates, by `CENSUS_VARIANCES`
+    log_lrs: Floats  # each one's log likelihood ratio
+    variance_counts: Indexes  # of variants and of aggregates, by `VARIANCE_BINS`
     annotated: Indexes  # the annotation rows of a fixed share of the variants
     dropped: int = 0  # candidates that did not fit in memory
-    floor: float = -np.inf  # the highest gain among those
+    floor: float = -np.inf  # the highest ratio among those
 
     @staticmethod
     def by_trait(parts: Iterable[Sequence["Shortlist"]]) -> list["Shortlist"]:
@@ -90,16 +119,18 @@ class Shortlist(NamedTuple):
     @staticmethod
     def joined(shortlists: Sequence["Shortlist"]) -> "Shortlist":
         """The strongest candidates that fit, which are the same however they were divided."""
-        found, gains, census, annotated, dropped, floors = zip(*shortlists, strict=True)
-        pool, gain = Candidates.concatenate(found), np.concatenate(gains)
-        order = np.argsort(-gain)
+        found, log_lrs, variance_counts, annotated, dropped, floors = zip(*shortlists, strict=True)
+        pool, log_lr = Candidates.concatenate(found), np.concatenate(log_lrs)
+        order = np.argsort(-log_lr)
         too_many = np.cumsum(np.diff(pool.starts)[order]) > MOST_ENTRIES
-        floor = gain[order[too_many]].max(initial=max(floors))
-        kept = np.flatnonzero(gain > floor)
+        floor = log_lr[order[too_many]].max(initial=max(floors))
+        kept = np.flatnonzero(log_lr > floor)
         kept = kept[np.argsort(pool.table["key"][kept])]
         lost = sum(dropped) + len(pool) - len(kept)
         rows = np.sort(np.concatenate(annotated))
-        return Shortlist(pool.take(kept), gain[kept], np.sum(census, axis=0), rows, lost, floor)
+        return Shortlist(
+            pool.take(kept), log_lr[kept], np.sum(variance_counts, axis=0), rows, lost, floor
+        )
 
 
 @dataclass(frozen=True)
@@ -129,26 +160,30 @@ class Screener:
 
     def screen(self, screen: Screen) -> Shortlist:
         screen = screen.on(self.chrom)
-        sums = _tally(self.variants.carriers, screen.scores[0], screen.projection.variances)
-        census = np.zeros((2, len(CENSUS_VARIANCES)), np.int64)
+        sums = _variant_scores(
+            self.variants.carriers, screen.scores[0], screen.projection.variances
+        )
+        variance_counts = np.zeros((2, len(VARIANCE_BINS)), np.int64)
         least_z, least_aggregate_z = screen.least_z
         own = sums[: self.n_own]
-        rows = _promising(own, _FEWEST_CARRIERS, _SCORE_MARGIN * least_z, census[0])
+        rows = _promising(own, _FEWEST_CARRIERS, _SCORE_MARGIN * least_z, variance_counts[0])
         found = as_candidates(self.variants.take(rows), Kind.RARE, self.finder, screen)
-        parts = [_strong(found, screen, least_z)]
+        parts = [_shortlisted(found, screen, least_z)]
         n_tiers = _TIERS - self.are_windows
         for weighting, sets in enumerate(self.weighted):
-            totals = _tally_sets(sets, self.tiers, n_tiers, sums)
+            totals = _aggregate_scores(sets, self.tiers, n_tiers, sums)
             least = _SCORE_MARGIN * least_aggregate_z
-            if len(chosen := _promising(totals, _FEWEST_AGGREGATED, least, census[1])):
+            if len(chosen := _promising(totals, _FEWEST_AGGREGATED, least, variance_counts[1])):
                 found = self._aggregates(weighting, *np.divmod(chosen, n_tiers), screen)
-                parts.append(_strong(found, screen, least_aggregate_z))
+                parts.append(_shortlisted(found, screen, least_aggregate_z))
         annotated = np.empty(0, np.int64)
         if self.sampling:
             sampled, rows = self._sampled
-            annotated = rows[own[sampled, 2] >= _FEWEST_CARRIERS]
-        strong, gains = zip(*parts, strict=True)
-        return Shortlist(Candidates.concatenate(strong), np.concatenate(gains), census, annotated)
+            annotated = rows[own[sampled, _COUNT] >= _FEWEST_CARRIERS]
+        strong, log_lrs = zip(*parts, strict=True)
+        return Shortlist(
+            Candidates.concatenate(strong), np.concatenate(log_lrs), variance_counts, annotated
+        )
 
     def _aggregates(
         self, weighting: int, chosen: Indexes, tiers: Indexes, screen: Screen
@@ -194,28 +229,36 @@ def as_candidates(variants: Variants, kind: Kind, finder: RowFinder, screen: Scr
     table["chrom"], table["position"] = variants.chrom, variants.position
     table["row"] = finder.rows(variants)
     return Candidates(
-        table, rows, members_of(variants, rows[:-1]), *genotypes[:3], genotypes.loadings, shifts
+        table,
+        rows,
+        members_of(variants, rows[:-1]),
+        genotypes.starts,
+        genotypes.people,
+        genotypes.values,
+        genotypes.loadings,
+        shifts,
     )
 
 
-def _strong(found: Candidates, screen: Screen, least_z: float) -> tuple[Candidates, Floats]:
+def _shortlisted(found: Candidates, screen: Screen, least_z: float) -> tuple[Candidates, Floats]:
+    """Those that reach `least_z` on some scale, and their log likelihood ratios."""
     genotypes, rows = found.genotypes(screen.projection), np.arange(len(found))
     models = np.zeros(len(found), np.int64)
-    gains = [
-        fit_effects(each, genotypes, np.ascontiguousarray(shifts), models, rows)[:, GAIN]
+    log_lrs = [
+        fit_effects(each, genotypes, np.ascontiguousarray(shifts), models, rows)[:, LOG_LR]
         for each, shifts in zip(screen.likelihoods, found.shifts.T, strict=True)
     ]
     enough_people = np.diff(found.starts) >= np.where(
         found.table["kind"] == Kind.AGGREGATE, _FEWEST_AGGREGATED, _FEWEST_CARRIERS
     )
-    best = np.max(gains, axis=0)
+    best = np.max(log_lrs, axis=0)
     rows = np.flatnonzero((best >= least_z**2 / 2) & enough_people)
     return found.take(rows), best[rows]
 
 
 @kernel
-def _tally(carriers: CarrierLists, scores: Floats, variances: Floats) -> Floats:
-    """Each variant's score, variance and number of carriers, among the people called."""
+def _variant_scores(carriers: CarrierLists, scores: Floats, variances: Floats) -> Floats:
+    """By variant: the score, its variance and the number of carriers, among the people called."""
     total, total_squares, total_variance = scores.sum(), np.sum(scores**2), variances.sum()
     sums = np.empty((len(carriers.starts) - 1, 3))
     for variant in range(len(sums)):
@@ -237,13 +280,19 @@ def _tally(carriers: CarrierLists, scores: Floats, variances: Floats) -> Floats:
             score -= weight * (total - lost) / left
             spread = (total_squares - lost_squares) / left * total_variance / total_squares
             variance *= min(max(spread, 1e-3), 1.0)  # never raised, so that the screen is generous
-        sums[variant, 0], sums[variant, 1], sums[variant, 2] = score, variance, people
+        sums[variant, _SCORE], sums[variant, _VARIANCE] = score, variance
+        sums[variant, _COUNT] = people
     return sums
 
 
 @kernel
-def _tally_sets(sets: VariantSets, tiers: NDArray[np.int8], n_tiers: int, sums: Floats) -> Floats:
-    """The same by set and tier, but counting variants. Shared carriers only make it generous."""
+def _aggregate_scores(
+    sets: VariantSets, tiers: NDArray[np.int8], n_tiers: int, sums: Floats
+) -> Floats:
+    """By set and tier of frequency: the burden's score, its variance and the number of variants.
+
+    The variance leaves out shared carriers, which can only let more aggregates through.
+    """
     totals, by_tier = np.zeros(((len(sets.starts) - 1) * n_tiers, 3)), np.empty((_TIERS, 3))
     for number in range(len(sets.starts) - 1):
         by_tier[:] = 0
@@ -251,30 +300,31 @@ def _tally_sets(sets: VariantSets, tiers: NDArray[np.int8], n_tiers: int, sums: 
         for k in range(sets.starts[number], sets.starts[number + 1]):
             variant, weight = np.uint64(sets.members[k]), sets.weights[k]
             own, heaviest = np.uint8(tiers[variant]), max(heaviest, weight)
-            by_tier[own, 0] += weight * sums[variant, 0]
-            by_tier[own, 1] += weight**2 * sums[variant, 1]
-            by_tier[own, 2] += (weight > 0) & (sums[variant, 2] > 0)
+            by_tier[own, _SCORE] += weight * sums[variant, _SCORE]
+            by_tier[own, _VARIANCE] += weight**2 * sums[variant, _VARIANCE]
+            by_tier[own, _COUNT] += (weight > 0) & (sums[variant, _COUNT] > 0)
         score = variance = count = 0.0
         for tier in range(n_tiers):
-            score += by_tier[tier, 0] / heaviest
-            variance += by_tier[tier, 1] / heaviest**2
-            count += by_tier[tier, 2]
-            if by_tier[tier, 2]:  # or it would repeat the tier before
+            score += by_tier[tier, _SCORE] / heaviest
+            variance += by_tier[tier, _VARIANCE] / heaviest**2
+            count += by_tier[tier, _COUNT]
+            if by_tier[tier, _COUNT]:  # or it would repeat the tier before
                 row = number * n_tiers + tier
-                totals[row, 0], totals[row, 1], totals[row, 2] = score, variance, count
+                totals[row, _SCORE], totals[row, _VARIANCE] = score, variance
+                totals[row, _COUNT] = count
     return totals
 
 
 @kernel
-def _promising(sums: Floats, fewest: int, least_z: float, census: Indexes) -> Indexes:
-    """The rows with a high enough score. All that are candidates are added to the census."""
+def _promising(sums: Floats, fewest: int, least_z: float, variance_counts: Indexes) -> Indexes:
+    """The rows with `fewest` carriers and |z| >= `least_z`. Counts all that have the carriers."""
     rows, n_rows = np.empty(len(sums) + 1, np.int64), 0
     bits = sums.view(np.int64)
     for row in range(len(sums)):
-        counts = sums[row, 2] >= fewest
+        counts = sums[row, _COUNT] >= fewest
         # A float's exponent and first bit are twice its logarithm, nearly enough.
-        place = ((bits[row, 1] + (1 << 50)) >> 51) - 2 * 1023 + 24
-        census[min(max(place, 0), len(census) - 1)] += counts
+        place = ((bits[row, _VARIANCE] + (1 << 50)) >> 51) - 2 * 1023 + 24
+        variance_counts[min(max(place, 0), len(variance_counts) - 1)] += counts
         rows[n_rows] = row
-        n_rows += counts & (sums[row, 0] ** 2 >= least_z**2 * sums[row, 1])
+        n_rows += counts & (sums[row, _SCORE] ** 2 >= least_z**2 * sums[row, _VARIANCE])
     return rows[:n_rows]

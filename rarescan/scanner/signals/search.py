@@ -1,4 +1,4 @@
-"""One trait's search, as passes over the genotypes feed it candidates."""
+"""The search for one trait's signals, over passes that each bring a shortlist of candidates."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,22 +9,27 @@ from scipy.special import ndtri
 
 from rarescan.scanner.annotation.table import RowFinder
 from rarescan.scanner.array_types import Floats, Indexes
-from rarescan.scanner.models.likelihood.effects import GAIN
-from rarescan.scanner.models.likelihood.fit import Fit
+from rarescan.scanner.models.likelihood.effects import LOG_LR
+from rarescan.scanner.models.likelihood.fit import ConditionalFit
 from rarescan.scanner.priors import Enrichment, Predictors
-from rarescan.scanner.signals.beliefs import Background, Belief
 from rarescan.scanner.signals.candidates import Candidates, Kind
-from rarescan.scanner.signals.screening import MOST_ENTRIES, Screen, Shortlist, as_candidates
-from rarescan.scanner.signals.stepwise import Rivals, Stepwise
-from rarescan.scanner.signals.trait import TraitModel
+from rarescan.scanner.signals.priors import Census, SignalPrior, SignalPriors
+from rarescan.scanner.signals.screening import (
+    MOST_ENTRIES,
+    Screen,
+    Shortlist,
+    TraitModel,
+    as_candidates,
+)
+from rarescan.scanner.signals.stepwise import SingleEffect, Stepwise
 from rarescan.scanner.variants import Variants
 
 _LEAST_Z = 3.0, 3.3  # of variants, and of aggregates
-_MOST_BY_CHANCE = 40_000, 2_000  # kept for a null trait, which raises those in a large scan
+_MOST_BY_CHANCE = 40_000, 2_000  # shortlisted for a null trait; a large scan raises z instead
 _COUNTED_ANNOTATIONS = 50_000
-_WORTH_A_PASS = 40.0  # log likelihood gained by new signals, which may have hidden others
-_NEW_SHARE = 0.3  # of all signals' gain, below which new ones are not worth a pass either
-_PLACE = 100_000  # bases, within which a lead may move and still have the same common variants
+_WORTH_A_PASS = 40.0  # log likelihood ratio of new signals, which may have hidden others
+_NEW_SHARE = 0.3  # of all signals' ratio, below which new ones are not worth a pass either
+_LOCUS = 100_000  # bases, within which a lead may move and still have the same common variants
 _MOST_ROUNDS = 8
 _RANKS_MUST_WIN_BY = 3.0  # log odds
 
@@ -40,12 +45,14 @@ class SearchSettings:
 
     @property
     def least_z(self) -> tuple[float, float]:
+        """The |z| that a variant and an aggregate need for the shortlist."""
         counts = np.maximum([self.n_variants, self.n_aggregates], _MOST_BY_CHANCE)
         of_variants, of_aggregates = np.maximum(_LEAST_Z, -ndtri(_MOST_BY_CHANCE / counts / 2))
         return float(of_variants), float(of_aggregates)
 
     @property
     def sampling(self) -> int:
+        """One annotated variant in this many is counted for the prior; 0 without --prior."""
         return -(-self.n_annotated // _COUNTED_ANNOTATIONS) if self.columns else 0
 
     def values(self, rows: Indexes) -> Floats:
@@ -54,7 +61,7 @@ class SearchSettings:
 
 
 class Search:
-    """`begin` with the first `screen`'s shortlist, and `extend` with more while `wants_a_pass`."""
+    """Call `begin` with the shortlist of the first `screen`, then `extend` while `needs_a_pass`."""
 
     stepwise: Stepwise
     predictors: Predictors
@@ -66,7 +73,7 @@ class Search:
         self._is_begun = False
         self._screened_with: set[int] = set()  # the leads at the last pass
         self._common_given: set[int] = set()
-        self._places: set[tuple[int, int]] = set()
+        self._loci: set[tuple[int, int]] = set()
 
     def screen(self) -> Screen:
         if not self._is_begun:
@@ -75,11 +82,11 @@ class Search:
         return Screen.of(self.trait, [self.stepwise.fit], self.settings.least_z)
 
     def begin(self, shortlist: Shortlist) -> None:
-        """Find the plainest signals on each scale, and go on with the scale that suits them."""
+        """Sweep once on each scale (trait units, ranks), and go on with the better supported."""
         self._is_begun, self.dropped_candidates = True, shortlist.dropped
-        pool, beliefs = shortlist.candidates, self._beliefs(shortlist)
+        pool, priors = shortlist.candidates, self._initial_priors(shortlist)
         tries = [
-            self._stepwise(fit.copy(), pool.on_scale(scale), beliefs)
+            self._stepwise(fit.copy(), pool.on_scale(scale), priors)
             for scale, fit in enumerate(self._null_fits)
         ]
         for each in tries:
@@ -101,9 +108,9 @@ class Search:
         found = as_candidates(variants, Kind.COMMON, finder, screen)
         leads, common = set(self.leads["key"].tolist()), set(self._common_leads)
         self._add(found)
-        # Several rare signals may be one common variant's shadows, which no single swap undoes.
+        # Several rare signals may be proxies of one common variant, which no single swap undoes.
         old = self.stepwise
-        self.stepwise = self._stepwise(self._null_fits[0].copy(), old.pool, old.beliefs)
+        self.stepwise = self._stepwise(self._null_fits[0].copy(), old.pool, old.priors)
         self.stepwise.start()
         if common.issuperset(self._common_leads):
             self.stepwise = old
@@ -113,9 +120,11 @@ class Search:
 
     def _add(self, found: Candidates) -> None:
         old = self.stepwise
-        kept = old.pool.take(self._worth_keeping(len(found.people)))
-        pool = Candidates.union([kept, found])
-        self.stepwise = self._stepwise(old.fit, pool, old.beliefs, old.signals)
+        both = Candidates.concatenate(
+            [old.pool.take(self._worth_keeping(len(found.people))), found]
+        )
+        pool = both.take(np.unique(both.table["key"], return_index=True)[1])
+        self.stepwise = self._stepwise(old.fit, pool, old.priors, old.signals)
 
     @property
     def leads(self) -> NDArray:
@@ -124,11 +133,14 @@ class Search:
         return self.stepwise.pool.table[rows]
 
     @property
-    def wants_a_pass(self) -> bool:
+    def needs_a_pass(self) -> bool:
+        """Whether signals found since the last pass are strong enough to have masked others."""
         known = self._screened_with
-        gains = np.array([each.fits[0, GAIN] for each in self.stepwise.signals])
-        new = gains[[known.isdisjoint(each.keys.tolist()) for each in self.stepwise.signals]].sum()
-        return bool(new > max(_WORTH_A_PASS, _NEW_SHARE * gains.sum())) or (
+        log_lrs = np.array([each.fits[0, LOG_LR] for each in self.stepwise.signals])
+        new = log_lrs[
+            [known.isdisjoint(each.keys.tolist()) for each in self.stepwise.signals]
+        ].sum()
+        return bool(new > max(_WORTH_A_PASS, _NEW_SHARE * log_lrs.sum())) or (
             not known.issuperset(self._common_leads)
         )
 
@@ -137,20 +149,20 @@ class Search:
             if not self.stepwise.improve():
                 return
 
-    def places_for_common(self) -> NDArray:
+    def unvisited_leads(self) -> NDArray:
         """The leads near which common variants are yet to be scored, given the common signals."""
         leads, common = self.leads, self._common_leads
         if set(common) != self._common_given:
-            self._common_given, self._places = set(common), set()
-        places = [
-            (chrom, position // _PLACE) for chrom, position in leads[["chrom", "position"]].tolist()
+            self._common_given, self._loci = set(common), set()
+        loci = [
+            (chrom, position // _LOCUS) for chrom, position in leads[["chrom", "position"]].tolist()
         ]
-        new = np.array([place not in self._places for place in places], bool)
-        self._places.update(places)
+        new = np.array([locus not in self._loci for locus in loci], bool)
+        self._loci.update(loci)
         return leads[new]
 
     def common_scores(self) -> Floats:
-        """Screening scores given only the common signals, as a rare one may be a mere shadow."""
+        """Screening scores given only the common signals, as rare ones may be proxies."""
         fit = self.stepwise.fit.copy()
         for signal, kind in zip(self.stepwise.signals, self.leads["kind"], strict=True):
             if kind != Kind.COMMON:
@@ -159,7 +171,7 @@ class Search:
 
     @property
     def enrichments(self) -> list[Enrichment]:
-        return self.predictors.enrichments(self.stepwise.beliefs[0].prior)
+        return self.predictors.enrichments(self.stepwise.priors.variants.inclusion)
 
     @property
     def _common_leads(self) -> list[int]:
@@ -167,27 +179,28 @@ class Search:
         return leads["key"][leads["kind"] == Kind.COMMON].tolist()
 
     def _advance(self) -> None:
-        """There is no use in settling what the next pass will change."""
-        if self.wants_a_pass:
+        """Iterate to convergence, or only once if another pass is to come."""
+        if self.needs_a_pass:
             self.stepwise.improve()
         else:
             self.settle()
 
     def _stepwise(
         self,
-        fit: Fit,
+        fit: ConditionalFit,
         pool: Candidates,
-        beliefs: tuple[Belief, Belief],
-        signals: Sequence[Rivals] = (),
+        priors: SignalPriors,
+        signals: Sequence[SingleEffect] = (),
     ) -> Stepwise:
         design = self.predictors.design(self.settings.values(pool.table["row"]))
         models = self.trait.model_of(pool.table["chrom"])
-        return Stepwise(fit, pool, design, models, beliefs, list(signals))
+        return Stepwise(fit, pool, design, models, priors, list(signals))
 
-    def _beliefs(self, shortlist: Shortlist) -> tuple[Belief, Belief]:
-        settings, census, rows = self.settings, shortlist.census, shortlist.annotated
+    def _initial_priors(self, shortlist: Shortlist) -> SignalPriors:
+        settings, rows = self.settings, shortlist.annotated
+        of_variants, of_aggregates = shortlist.variance_counts
         counts = np.full(len(rows), float(settings.sampling))
-        if (unannotated := census[0].sum() - counts.sum()) > 0 or not len(rows):
+        if (unannotated := of_variants.sum() - counts.sum()) > 0 or not len(rows):
             rows, counts = np.append(rows, -1), np.append(counts, unannotated)
         values = settings.values(rows)
         self.predictors = Predictors.of(values, list(settings.columns))
@@ -195,15 +208,15 @@ class Search:
         cells = np.round(16 * self.predictors.design(values)) / 16
         design, cell = np.unique(cells, axis=0, return_inverse=True)
         (least_z, least_aggregate_z), model = settings.least_z, self.trait.first
-        variants = Background(
-            design, np.bincount(cell, counts).astype(float), census[0], least_z, model
+        variants = Census(
+            design, np.bincount(cell, counts).astype(float), of_variants, least_z, model
         )
-        n_aggregates = census[1].sum(keepdims=True) * 1.0
-        aggregates = Background(np.ones((1, 1)), n_aggregates, census[1], least_aggregate_z, model)
-        return Belief.beforehand(variants), Belief.beforehand(aggregates)
+        n_aggregates = of_aggregates.sum(keepdims=True) * 1.0
+        aggregates = Census(np.ones((1, 1)), n_aggregates, of_aggregates, least_aggregate_z, model)
+        return SignalPriors(SignalPrior.initial(variants), SignalPrior.initial(aggregates))
 
     def _worth_keeping(self, arriving: int) -> Indexes:
-        """The signals' rivals, and the likeliest others that leave room for what arrives."""
+        """The signals' rows, and the likeliest others that leave room for `arriving` entries."""
         old = self.stepwise
         worth = old.log_odds.copy()
         for signal in old.signals:

@@ -1,8 +1,9 @@
-"""The search among one trait's candidates: add the likeliest, revisit the others, learn, repeat.
+"""Stepwise Bayesian selection among one trait's candidates: add the best, revisit, learn, repeat.
 
-A signal is a lead in the model and its rivals: the candidates whose evidence the lead takes away.
-If a rival's odds are a without the lead and b with it, then weighing the four models of the two
-gives the rival the share (a - b) / (1 + b) against the lead's odds, and against 1 for no signal.
+A signal is one effect. It is modelled by its lead, but may be due to a proxy: a candidate whose
+association goes when the lead is conditioned on. If a proxy's posterior odds are a without the lead
+and b with it, the four models of the two give the proxy the odds (a - b) / (1 + b) of being this
+signal's cause, against the lead's own odds, and against 1 for no signal.
 """
 
 from dataclasses import dataclass, field
@@ -13,29 +14,34 @@ from numpy.typing import NDArray
 
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.jit import kernel
-from rarescan.scanner.models.likelihood.effects import EFFECT, GAIN, add_effect, fit_effects
-from rarescan.scanner.models.likelihood.fit import Fit
+from rarescan.scanner.models.likelihood.effects import EFFECT, LOG_LR, add_effect, fit_effects
+from rarescan.scanner.models.likelihood.fit import ConditionalFit
 from rarescan.scanner.ragged import starts_of
-from rarescan.scanner.signals.beliefs import Belief, Evidence, log_bayes_factors
-from rarescan.scanner.signals.candidates import Candidates, Kind, Overlaps
+from rarescan.scanner.signals.candidates import Candidates, Kind, ScoreCovariance
+from rarescan.scanner.signals.priors import (
+    Shortlisted,
+    SignalPrior,
+    SignalPriors,
+    log_bayes_factors,
+)
 
 MOST_SIGNALS = 1000
 
-_WORTH_A_VISIT = np.log(0.03)  # log odds of a lead, to which its rivals may add
+_WORTH_A_VISIT = np.log(0.03)  # log odds of a lead, to which its proxies may add
 _LIKELY = np.log(5)  # log odds at which a signal's carriers stop counting as noise
 _CERTAIN = np.log(100)  # log odds above which a change no longer matters
 _NOTICEABLE_Z = 0.4  # a lead that moves a candidate's z by less is not its neighbour
-_NEGLIGIBLE = np.log(1e-4)  # a rival's share, against the best one's
-_SETTLED = 0.5  # change in a signal's standing
-_LARGEST_LAG = 10.0  # of the covariates, beyond which one Newton step is not trusted
+_NEGLIGIBLE = np.log(1e-4)  # a proxy's share, against the best one's
+_SETTLED = 0.5  # the change in a lead's log odds or z that ends the search
+_LARGEST_DEVIANCE = 10.0  # beyond which the covariates are refitted: one Newton step is too rough
 
 
-class Rivals(NamedTuple):
-    """One signal. The lead is first."""
+class SingleEffect(NamedTuple):
+    """One signal's candidates, of which at most one is causal: the lead, then its proxies."""
 
     keys: Indexes
     fits: Floats  # with the signal out of the model
-    log_shares: Floats  # of each one's odds that are this signal's
+    log_shares: Floats  # log of the share of each one's odds that belongs to this signal
     log_odds: float  # that any of them is causal
 
     @property
@@ -45,16 +51,16 @@ class Rivals(NamedTuple):
 
 @dataclass
 class Stepwise:
-    fit: Fit
+    fit: ConditionalFit
     pool: Candidates  # on the fit's scale alone
     design: Floats  # of the variants' prior, for each of the pool
     models: Indexes  # each one's null model
-    beliefs: tuple[Belief, Belief]  # about variants, and about aggregates
-    signals: list[Rivals] = field(default_factory=list)  # those already in `fit`
+    priors: SignalPriors
+    signals: list[SingleEffect] = field(default_factory=list)  # those already in `fit`
 
     def __post_init__(self) -> None:
         self.genotypes = self.pool.genotypes(self.fit.projection)
-        self.overlaps = Overlaps(self.genotypes)
+        self.covariance = ScoreCovariance(self.genotypes)
         self.keys = np.ascontiguousarray(self.pool.table["key"])
         self.kinds = np.ascontiguousarray(self.pool.table["kind"])
         self._is_summed, self._is_common = self.kinds == Kind.AGGREGATE, self.kinds == Kind.COMMON
@@ -68,27 +74,27 @@ class Stepwise:
         """The log of the odds of the signals together, against none."""
         return sum(float(np.logaddexp(0, signal.log_odds)) for signal in self.signals)
 
-    def rows_of(self, signal: Rivals) -> Indexes:
+    def rows_of(self, signal: SingleEffect) -> Indexes:
         return np.searchsorted(self.keys, signal.keys)
 
     def improve(self) -> bool:
-        """Learn from the signals, then search again. Returns whether anything much changed."""
-        before = self._standing()
+        """Refit the noise and the prior, then sweep. Returns whether any signal changed much."""
+        before = self._summary()
         self._refit_noise()
         self._learn()
         self.sweep()
-        after = self._standing()
+        after = self._summary()
         changes = (np.subtract(before.get(key, 0), after.get(key, 0)) for key in before | after)
         return any(np.abs(change).max() > _SETTLED for change in changes)
 
     def start(self) -> None:
-        """Single variants go first: an aggregate is for evidence that they cannot account for."""
+        """Sweep with single variants alone as leads, so that aggregates only take what is left."""
         self._may_lead = ~self._is_summed
         self.sweep()
         self._may_lead[:] = True
 
     def sweep(self) -> None:
-        """Revisit each signal, the weakest first, and then look for more."""
+        """Take out and choose again each lead, the weakest first, and then look for new signals."""
         earlier, self.signals = sorted(self.signals, key=lambda signal: signal.log_odds), []
         for signal in earlier:
             row = int(self.rows_of(signal)[0])
@@ -104,24 +110,26 @@ class Stepwise:
             untried[self._visit(best, was_in=False)] = False
 
     def log_odds_of(
-        self, rows: Indexes, fits: Floats, beliefs: tuple[Belief, ...] | None = None
+        self, rows: Indexes, fits: Floats, priors: SignalPriors | None = None
     ) -> Floats:
-        of_variants, of_aggregates = beliefs or self.beliefs
+        """The posterior log odds that each of `rows` is causal, given their `fits`."""
+        of_variants, of_aggregates = priors or self.priors
         return _log_odds(
             rows, fits, self.design, self._is_summed,
-            of_variants.prior.coefficients, of_variants.weights,
-            of_aggregates.prior.coefficients[0], of_aggregates.weights,
+            of_variants.inclusion.coefficients, of_variants.weights,
+            of_aggregates.inclusion.coefficients[0], of_aggregates.weights,
         )  # fmt: skip
 
-    def shift(self, fit: Fit, row: int, effect: float) -> None:
+    def shift(self, fit: ConditionalFit, row: int, effect: float) -> None:
+        """Add a candidate's `effect` to `fit`."""
         # Other chromosomes' predictions under --loco already hold a common variant's effect.
         alone = self._is_common[row]
-        models = self.models[row : row + 1] if alone else np.arange(len(fit.likelihood.levels))
+        models = self.models[row : row + 1] if alone else np.arange(len(fit.likelihood.eta))
         add_effect(fit.likelihood, self.genotypes, row, effect, models)
 
-    def _standing(self) -> dict[int, tuple[float, float]]:
-        """Each lead's log odds while they are in doubt, and its effect as a plain z."""
-        variances = self.overlaps.variances
+    def _summary(self) -> dict[int, tuple[float, float]]:
+        """By lead, to judge convergence: its log odds, capped, and its effect as a z."""
+        variances = self.covariance.variances
         return {
             int(signal.keys[0]): (
                 min(signal.log_odds, _CERTAIN),
@@ -139,43 +147,45 @@ class Stepwise:
     def _refresh(self) -> None:
         self.fits, self.log_odds = self._evaluate(self._all)
 
-    def _rivals(self, row: int, *, were_given_it: bool) -> Indexes:
-        """Those whose evidence a lead may account for, and the lead.
+    def _proxies(self, row: int, *, was_in: bool) -> Indexes:
+        """The lead `row`, and the candidates correlated with it whose odds could matter.
 
-        Their last fits say which can matter. `were_given_it` if those had the lead in the model.
+        `was_in` says that their last fits were conditional on this lead.
         """
         (fit,), (odds,) = self._evaluate(self._all[row : row + 1])
-        return _plausible_rivals(
-            self.overlaps.correlations(row), self.fits, self.log_odds, self._is_lead, row,
-            fit[GAIN], odds + _NEGLIGIBLE, were_given_it,
+        return _plausible_proxies(
+            self.covariance.correlations(row), self.fits, self.log_odds, self._is_lead, row,
+            fit[LOG_LR], odds + _NEGLIGIBLE, was_in,
         )  # fmt: skip
 
     def _visit(self, row: int, *, was_in: bool) -> Indexes:
-        """Put the best of a candidate's rivals in the model, if together they deserve it.
+        """Add the best of a candidate and its proxies to the model, if their summed odds exceed 1.
 
-        Returns the rivals that it would be useless to visit next.
+        Returns the rows that need no visit of their own in this sweep.
         """
-        near = self._rivals(row, were_given_it=was_in)
+        near = self._proxies(row, was_in=was_in)
         fits, odds = self._evaluate(near)
         if (best := int(near[np.where(self._may_lead[near], odds, -np.inf).argmax()])) != row:
-            row, near = best, np.union1d(near, self._rivals(best, were_given_it=was_in))
+            row, near = best, np.union1d(near, self._proxies(best, was_in=was_in))
             fits, odds = self._evaluate(near)
         lead = int(np.searchsorted(near, row))
         self.shift(self.fit, row, fits[lead, EFFECT])
         fits_after, odds_after = self._evaluate(near)
-        log_shares, total, order = _share_out(odds, odds_after, lead)
+        log_shares, total, order = _divide_posterior(odds, odds_after, lead)
         if total < 0:
             self.shift(self.fit, row, -fits[lead, EFFECT])
             self.fits[near], self.log_odds[near] = fits, odds
             return near[log_shares > -0.1]
-        self.signals.append(Rivals(self.keys[near[order]], fits[order], log_shares[order], total))
+        self.signals.append(
+            SingleEffect(self.keys[near[order]], fits[order], log_shares[order], total)
+        )
         self.fits[near], self.log_odds[near], self._is_lead[row] = fits_after, odds_after, True
-        if self.fit.covariate_lag > _LARGEST_LAG:
+        if self.fit.covariate_deviance > _LARGEST_DEVIANCE:
             self.fit.refit_covariates()
         return near[:0]
 
     def _refit_noise(self) -> None:
-        """A doubtful signal's carriers stay in the noise, or it would make itself look sure."""
+        """Refit the noise's density. Doubtful signals are left in it, or they would look surer."""
         if not self.signals:
             return
         fit = self.fit.copy()
@@ -189,12 +199,11 @@ class Stepwise:
 
     def _learn(self) -> None:
         information = self.fit.likelihood.curve.information
-        of_variants, of_aggregates = self.beliefs
         groups = [(self.rows_of(signal), signal) for signal in self.signals]
         odds = [self.log_odds_of(rows, each.fits) + each.log_shares for rows, each in groups]
 
-        def learned(belief: Belief, kind: Kind) -> Belief:
-            strong = self.fits[:, GAIN] >= belief.background.least_z**2 / 2
+        def learned(prior: SignalPrior, kind: Kind) -> SignalPrior:
+            strong = self.fits[:, LOG_LR] >= prior.census.least_z**2 / 2
             alone = np.flatnonzero((self.kinds == kind.value) & strong & ~self._is_lead)
             rows, fits, offsets = [alone], [self.fits[alone]], [np.zeros(len(alone))]
             for (its_rows, signal), its_odds in zip(groups, odds, strict=True):
@@ -204,11 +213,13 @@ class Stepwise:
                     others = np.logaddexp.reduce(its_odds[~own], initial=0)
                     offsets.append(signal.log_shares[own] - others)
             sizes = np.array([1] * len(alone) + [len(each) for each in rows[1:]], np.int64)
-            design = self.design[np.concatenate(rows), : belief.background.design.shape[1]]
-            evidence = Evidence(design, np.vstack(fits), np.concatenate(offsets), starts_of(sizes))
-            return belief.learned(evidence, information)
+            design = self.design[np.concatenate(rows), : prior.census.design.shape[1]]
+            evidence = Shortlisted(
+                design, np.vstack(fits), np.concatenate(offsets), starts_of(sizes)
+            )
+            return prior.learned(evidence, information)
 
-        self.beliefs = learned(of_variants, Kind.RARE), learned(of_aggregates, Kind.AGGREGATE)
+        self.priors = SignalPriors(*map(learned, self.priors, (Kind.RARE, Kind.AGGREGATE)))
         self.log_odds = self.log_odds_of(self._all, self.fits)
 
 
@@ -235,8 +246,11 @@ def _log_odds(
 
 
 @kernel
-def _share_out(odds: Floats, odds_after: Floats, lead: int) -> tuple[Floats, float, Indexes]:
-    """The rivals' log shares, the signal's log odds, and the lead and rivals worth keeping."""
+def _divide_posterior(odds: Floats, odds_after: Floats, lead: int) -> tuple[Floats, float, Indexes]:
+    """Divide a signal's odds, from the log odds before and after conditioning on its lead.
+
+    Returns the candidates' log shares, the signal's log odds, and the rows to keep, lead first.
+    """
     log_shares, total = np.zeros(len(odds)), odds[lead]
     kept, n_kept = np.full(len(odds), lead), 1
     for row in range(len(odds)):
@@ -250,23 +264,23 @@ def _share_out(odds: Floats, odds_after: Floats, lead: int) -> tuple[Floats, flo
 
 
 @kernel
-def _plausible_rivals(
+def _plausible_proxies(
     correlations: Floats,
     fits: Floats,
     log_odds: Floats,
     is_lead: NDArray[np.bool_],
     lead: int,
-    gain: float,
+    log_lr: float,
     least_log_odds: float,
-    were_given_it: bool,
+    was_in: bool,
 ) -> Indexes:
-    plausible, z = np.zeros(len(fits), np.bool_), max(np.sqrt(2 * gain), 3)
+    plausible, z = np.zeros(len(fits), np.bool_), max(np.sqrt(2 * log_lr), 3)
     for row in range(len(fits)):
         if correlations[row] * z >= _NOTICEABLE_Z and not is_lead[row]:
             odds = log_odds[row]
-            if were_given_it:  # the most that taking the lead out can add
-                its_z = np.sqrt(2 * fits[row, GAIN]) + correlations[row] * z
-                odds += its_z**2 / 2 - fits[row, GAIN]
+            if was_in:  # the most that taking the lead out can add
+                its_z = np.sqrt(2 * fits[row, LOG_LR]) + correlations[row] * z
+                odds += its_z**2 / 2 - fits[row, LOG_LR]
             plausible[row] = odds >= least_log_odds or log_odds[row] >= _WORTH_A_VISIT
     plausible[lead] = True
     return np.flatnonzero(plausible)

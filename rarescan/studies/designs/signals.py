@@ -22,7 +22,7 @@ from rarescan.scanner.association.catalogue import p_values
 from rarescan.scanner.fdr import estimate_fdr
 from rarescan.scanner.models import NullModel
 from rarescan.scanner.ragged import batches_of, owners_of
-from rarescan.scanner.signals.trait import TraitModel
+from rarescan.scanner.signals.screening import TraitModel
 from rarescan.studies.designs.cohort_settings import CohortSettings
 from rarescan.studies.drawn_traits import DrawnTraits
 from rarescan.studies.replicates import (

@@ -7,10 +7,10 @@ from rarescan.scanner.models import Design
 from rarescan.scanner.models.gaussian import GaussianModel
 from rarescan.scanner.models.likelihood.curves import noise_curve, normal_curve, read_curve
 from rarescan.scanner.models.likelihood.effects import add_effect, fit_effects
-from rarescan.scanner.models.likelihood.fit import TRAIT_UNITS, Fit
+from rarescan.scanner.models.likelihood.fit import TRAIT_UNITS, ConditionalFit
 from rarescan.scanner.models.logistic import LogisticModel
 from rarescan.scanner.scores.genotypes import analyse
-from rarescan.scanner.signals.candidates import Overlaps
+from rarescan.scanner.signals.candidates import ScoreCovariance
 from tests.cohorts import carrier_lists, rare_genotypes
 
 PEOPLE = 800
@@ -31,7 +31,7 @@ def test_normal_noise_gives_least_squares_with_a_signal_in_the_model(cohort):
     genotypes, design, analysed = cohort
     y = genotypes[:, :2] @ [0.4, 2.0] + np.random.default_rng(2).normal(size=PEOPLE)
     levels, signs = design.residualise(y)[None], -np.ones(PEOPLE)
-    fit = Fit.of(design.projection, levels, signs, TRAIT_UNITS, 1, normal_curve())
+    fit = ConditionalFit.of(design.projection, levels, signs, TRAIT_UNITS, 1, normal_curve())
     add_effect(fit.likelihood, analysed, 1, 1.7, FIRST_MODEL[:1])  # the covariates now lag
     found = fit_effects(fit.likelihood, analysed, 0 * analysed.values, FIRST_MODEL, np.arange(40))
 
@@ -63,7 +63,7 @@ def test_correlations_match_the_dense_matrix(cohort):
     genotypes, design, analysed = cohort
     dense = np.corrcoef((genotypes - design.basis @ (design.basis.T @ genotypes)).T)
     for row in range(40):
-        assert Overlaps(analysed).correlations(row) == pytest.approx(np.abs(dense[row]))
+        assert ScoreCovariance(analysed).correlations(row) == pytest.approx(np.abs(dense[row]))
 
 
 @pytest.mark.parametrize("noise", [stats.norm(), stats.t(4), stats.lognorm(0.6, -1.2)])

@@ -1,7 +1,8 @@
-"""Candidates' genotypes, with a likelihood that is conditional on who was called.
+"""Candidates' genotypes, for a likelihood that is conditional on who was called.
 
-A rare variant's imputed means are left out: with a vast effect they would fit whatever sets the
-uncalled apart. At a selective site each carrier's level is shifted to what it is among the called.
+A rare variant's imputed means are left out: with a huge effect they would fit whatever sets the
+uncalled apart. A site is selective if the trait of its called people differs from everyone's, and
+there each carrier's eta is shifted to what it is among the called.
 """
 
 from collections.abc import Sequence
@@ -28,7 +29,7 @@ def called_genotypes(
     *,
     summed: bool = False,
 ) -> tuple[AnalysedGenotypes, Floats]:
-    """The genotypes, and by entry and likelihood what to add to the person's level.
+    """The genotypes, and by entry and likelihood what to add to the person's eta.
 
     `models` holds each variant's null model. Unless it is to be `summed`, a common variant keeps
     its imputed means or, at a selective site, lists all the called with their centred genotypes.
@@ -66,16 +67,18 @@ def called_genotypes(
 
 
 def _baseline(likelihood: Likelihood, model: int, included: np.ndarray) -> Baseline:
-    levels, signs = likelihood.levels[model], likelihood.signs
+    eta, signs = likelihood.eta[model], likelihood.signs
     if not likelihood.curve.ridge:  # which only the logistic curve has
-        return Baseline(included, levels * included)
-    return Baseline(included, signs * expit(-levels), expit(signs * levels) * included)
+        return Baseline(included, eta * included)
+    return Baseline(included, signs * expit(-eta), expit(signs * eta) * included)
 
 
 def _centred(
     genotypes: AnalysedGenotypes, chosen: Indexes, uncalled: Uncalled
 ) -> AnalysedGenotypes:
-    people, values = (np.split(each, genotypes.starts[1:-1]) for each in genotypes[1:3])
+    people, values = (
+        np.split(each, genotypes.starts[1:-1]) for each in (genotypes.people, genotypes.values)
+    )
     variances, basis = genotypes.projection
     for variant in chosen.tolist():
         called = np.flatnonzero(uncalled.called(variant, variances > 0))

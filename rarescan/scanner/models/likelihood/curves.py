@@ -1,7 +1,7 @@
-"""One person's log likelihood as a function of one number, tabulated with two derivatives.
+"""One person's log likelihood l(eta), tabulated with two derivatives.
 
-For a quantitative trait that number is the residual, and the curve is the noise's log density.
-For a binary trait it is the log odds of the status that the person has.
+For a quantitative trait eta is the residual, and l is the noise's log density. For a binary trait
+eta is the log odds of the status that the person has, and l = log expit(eta).
 """
 
 from functools import cache
@@ -13,13 +13,13 @@ from scipy.special import expit, log_expit
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.jit import kernel
 
-_NODES_PER_SPREAD, _SPREADS = 32, 32
-_MIDDLE = _NODES_PER_SPREAD * _SPREADS
-_NODES = np.arange(-_MIDDLE, _MIDDLE + 1) / _NODES_PER_SPREAD
+_NODES_PER_SD, _SDS = 32, 32
+_MIDDLE = _NODES_PER_SD * _SDS
+_NODES = np.arange(-_MIDDLE, _MIDDLE + 1) / _NODES_PER_SD
 
 _EM_STEPS = 60
-_NARROWEST = 0.1  # a component's standard deviation, in spreads
-_FLOOR_PEOPLE, _FLOOR_WIDTH = 2.0, 4.0  # a Cauchy part, which bounds any one person's evidence
+_NARROWEST = 0.1  # a component's standard deviation, as a share of the residuals'
+_CAUCHY_PEOPLE, _CAUCHY_SCALE = 2.0, 4.0  # a heavy tail, to bound any one person's evidence
 _LOGISTIC_RIDGE = 1 / 6  # keeps the effect finite when every carrier is a case
 
 
@@ -33,30 +33,30 @@ class Curve(NamedTuple):
 
 @kernel
 def read_curve(curve: Curve, at: float) -> tuple[float, float, float]:
-    """The value, slope and negated second derivative. The curve is flat beyond its table."""
+    """l, l' and -l'' at eta = `at`, from the nearest node. l is flat beyond the table."""
     place = at * curve.nodes_per_unit + _MIDDLE
     if not 0 < place < 2 * _MIDDLE:
         return curve.table[0 if place <= 0 else 2 * _MIDDLE, 0], 0.0, 0.0
     node = np.uint64(place + 0.5)
     past = (place - node) / curve.nodes_per_unit
-    value, slope, bend = curve.table[node, 0], curve.table[node, 1], curve.table[node, 2]
-    return value + past * (slope - past * bend / 2), slope - past * bend, bend
+    value, slope, curvature = curve.table[node, 0], curve.table[node, 1], curve.table[node, 2]
+    return value + past * (slope - past * curvature / 2), slope - past * curvature, curvature
 
 
 @cache
 def logistic_curve() -> Curve:
     table = np.column_stack([log_expit(_NODES), expit(-_NODES), expit(_NODES) * expit(-_NODES)])
-    return Curve(table, float(_NODES_PER_SPREAD), 1.0, 0.0, _LOGISTIC_RIDGE)
+    return Curve(table, float(_NODES_PER_SD), 1.0, 0.0, _LOGISTIC_RIDGE)
 
 
 @cache
 def normal_curve() -> Curve:
     table = np.column_stack([-(_NODES**2) / 2, -_NODES, np.ones(len(_NODES))])
-    return Curve(table, float(_NODES_PER_SPREAD), 1.0, 0.5, 0.0)
+    return Curve(table, float(_NODES_PER_SD), 1.0, 0.5, 0.0)
 
 
-def spread_of(values: Floats) -> float:
-    """A standard deviation that a few wild values do not move."""
+def winsorised_sd(values: Floats) -> float:
+    """The standard deviation after clipping at the 1st and 99th percentiles."""
     return float(np.clip(values, *np.quantile(values, [0.01, 0.99])).std() or values.std())
 
 
@@ -66,42 +66,42 @@ def noise_curve(residuals: Floats, people: int) -> Curve:
     Carriers of causal variants that are not yet found stay in its tails. That is the right null:
     a neutral variant's carriers are drawn from everyone, those people included.
     """
-    spread = max(spread_of(residuals), 1e-6)
-    nodes = np.clip(np.rint(residuals / spread * _NODES_PER_SPREAD), -_MIDDLE, _MIDDLE)
+    sd = max(winsorised_sd(residuals), 1e-6)
+    nodes = np.clip(np.rint(residuals / sd * _NODES_PER_SD), -_MIDDLE, _MIDDLE)
     counts = np.bincount(nodes.astype(np.int64) + _MIDDLE, minlength=len(_NODES)) / len(residuals)
     filled = np.flatnonzero(counts)
     starts = _NODES[np.searchsorted(np.cumsum(counts), [0.25, 0.5, 0.75, 0.98, 0.02])]
     table = _tabulate(_NODES, *_fit_mixture(_NODES[filled], people * counts[filled], starts))
-    table /= spread ** np.arange(3)
+    table /= sd ** np.arange(3)
     variance, information = float(counts @ table[:, 1] ** 2), float(counts @ table[:, 2])
     # The two agree if the density is right. Where the scores vary more, temper the evidence.
     tempering = float(np.clip(information / variance, 0.05, 1))
     information = tempering * max(information, tempering * variance)
-    return Curve(tempering * table, _NODES_PER_SPREAD / spread, information, information / 2, 0.0)
+    return Curve(tempering * table, _NODES_PER_SD / sd, information, information / 2, 0.0)
 
 
 @kernel
-def _floor_density(at: float) -> float:
-    return 1 / (np.pi * _FLOOR_WIDTH * (1 + (at / _FLOOR_WIDTH) ** 2))
+def _cauchy_density(at: float) -> float:
+    return 1 / (np.pi * _CAUCHY_SCALE * (1 + (at / _CAUCHY_SCALE) ** 2))
 
 
 @kernel
 def _fit_mixture(
     values: Floats, counts: Floats, starts: Floats
 ) -> tuple[Floats, Floats, Floats, float]:
-    """Each normal's weight, mean and variance, and the floor's weight, by EM."""
+    """Each normal's weight, mean and variance, and the Cauchy part's weight, by EM."""
     people, means = counts.sum(), starts.copy()
     weights, variances = np.array([0.3, 0.3, 0.3, 0.05, 0.05]), np.array([0.3, 0.5, 0.7, 1, 1])
-    floor, parts = _FLOOR_PEOPLE / people, np.empty(len(means))
+    cauchy, parts = _CAUCHY_PEOPLE / people, np.empty(len(means))
     for _ in range(_EM_STEPS):
-        sums, in_floor = np.zeros((3, len(means))), _FLOOR_PEOPLE
-        heights = weights / np.sqrt(2 * np.pi * variances)
+        sums, in_cauchy = np.zeros((3, len(means))), _CAUCHY_PEOPLE
+        peaks = weights / np.sqrt(2 * np.pi * variances)
         for row, value in enumerate(values):
-            total = low = floor * _floor_density(value)
+            total = low = cauchy * _cauchy_density(value)
             for k in range(len(means)):
-                parts[k] = heights[k] * np.exp(-((value - means[k]) ** 2) / (2 * variances[k]))
+                parts[k] = peaks[k] * np.exp(-((value - means[k]) ** 2) / (2 * variances[k]))
                 total += parts[k]
-            in_floor += counts[row] * low / total
+            in_cauchy += counts[row] * low / total
             for k in range(len(means)):
                 share, apart = counts[row] * parts[k] / total, value - means[k]
                 sums[0, k] += share
@@ -109,26 +109,26 @@ def _fit_mixture(
                 sums[2, k] += share * apart**2
         moves = sums[1] / (sums[0] + 1e-9)
         means += moves
-        # Two imagined people one spread away keep a component from closing on a few outliers.
+        # Two pseudo-observations one sd away keep a component from closing on a few outliers.
         variances = np.maximum((sums[2] - moves * sums[1] + 2) / (sums[0] + 2), _NARROWEST**2)
-        weights, floor = sums[0] / (people + _FLOOR_PEOPLE), in_floor / (people + _FLOOR_PEOPLE)
-    return weights, means, variances, floor
+        weights, cauchy = sums[0] / (people + _CAUCHY_PEOPLE), in_cauchy / (people + _CAUCHY_PEOPLE)
+    return weights, means, variances, cauchy
 
 
 @kernel
 def _tabulate(
-    nodes: Floats, weights: Floats, means: Floats, variances: Floats, floor: float
+    nodes: Floats, weights: Floats, means: Floats, variances: Floats, cauchy: float
 ) -> Floats:
-    table, heights = np.empty((len(nodes), 3)), weights / np.sqrt(2 * np.pi * variances)
+    table, peaks = np.empty((len(nodes), 3)), weights / np.sqrt(2 * np.pi * variances)
     for row, node in enumerate(nodes):
-        density, width = floor * _floor_density(node), _FLOOR_WIDTH**2 + node**2
+        density, width = cauchy * _cauchy_density(node), _CAUCHY_SCALE**2 + node**2
         first, second = -2 * node / width * density, (8 * node**2 / width - 2) / width * density
         for k in range(len(means)):
-            pull = (means[k] - node) / variances[k]
-            part = heights[k] * np.exp(-min(pull**2 * variances[k] / 2, 200.0))
+            slope = (means[k] - node) / variances[k]
+            part = peaks[k] * np.exp(-min(slope**2 * variances[k] / 2, 200.0))
             density += part
-            first += part * pull
-            second += part * (pull**2 - 1 / variances[k])
+            first += part * slope
+            second += part * (slope**2 - 1 / variances[k])
         table[row, 0], table[row, 1] = np.log(density), first / density
         table[row, 2] = (first / density) ** 2 - second / density
     return table

@@ -1,8 +1,7 @@
-"""The likelihood of one candidate's effect, given the covariates and the signals so far.
+"""The profile likelihood of one candidate's effect, given the covariates and the signals so far.
 
-It is summed exactly over the candidate's carriers, at its peak. The covariates then take one
-Newton step together with the effect, which makes it the profile likelihood: exactly so for normal
-noise. Nobody else's term is touched.
+The effect is maximised over the exact terms of the carriers, as nobody else's depends on it. The
+covariates then take one Newton step together with the effect, which is exact for normal noise.
 """
 
 from typing import NamedTuple
@@ -16,18 +15,18 @@ from rarescan.scanner.models.likelihood.curves import Curve, read_curve
 from rarescan.scanner.numerics.lanes import DOUBLES, load, store
 from rarescan.scanner.scores.genotypes import AnalysedGenotypes, Projection
 
-GAIN, EFFECT, PRECISION = range(3)  # the columns of `fit_effects`
+LOG_LR, EFFECT, PRECISION = range(3)  # the columns of `fit_effects`
 
 _MOST_STEPS = 16
 _CLOSE_ENOUGH = 0.02  # in log likelihood: the rest is added by the quadratic
-_LEAST_FREE_SHARE = 1e-3  # of a candidate's variance that the covariates must leave
+_LEAST_ADJUSTED_SHARE = 1e-3  # of a candidate's variance that the covariates must leave
 
 
 class Likelihood(NamedTuple):
-    """Person i contributes the curve at `levels[model, i] + signs[i] * effect * genotype`."""
+    """The sum over people i of l(eta[model, i] + signs[i] * effect * genotype), for a `Curve` l."""
 
-    levels: Floats  # by null model, of which --loco has one for each chromosome
-    signs: Floats  # 0 for people left out
+    eta: Floats  # by null model (with --loco, one for each chromosome) and person
+    signs: Floats  # -1 for a residual or a control, 1 for a case, 0 for people left out
     gradients: Floats  # by null model and covariate
     curve: Curve
 
@@ -40,113 +39,115 @@ def fit_effects(
     models: Indexes,
     rows: Indexes,
 ) -> Floats:
-    """For these rows: the peak's gain in log likelihood, its effect, and its curvature.
+    """Fit each of `rows` alone: a row of log likelihood ratio, effect and 1/se^2 for each.
 
-    `shifts` holds, for each entry of the genotypes, what is added to its person's level.
+    `shifts` is added to eta, by entry of the genotypes. `models` holds each row's null model.
     """
     curve, fits = likelihood.curve, np.zeros((len(rows), 3))
     gradient = np.empty(likelihood.gradients.shape[1])
-    room = np.empty(len(likelihood.signs))
+    buffer = np.empty(len(likelihood.signs))
     for number, row in enumerate(rows):
         people = genotypes.people[genotypes.starts[row] : genotypes.starts[row + 1]]
         values = genotypes.values[genotypes.starts[row] : genotypes.starts[row + 1]]
-        levels, loadings = room[: len(people)], genotypes.loadings[row]
+        eta, loadings = buffer[: len(people)], genotypes.loadings[row]
         model, first = models[row], genotypes.starts[row]
         variance = squares = products = 0.0
         for entry, person in enumerate(people):
             variance += genotypes.projection.variances[person] * values[entry] ** 2
             squares += values[entry] ** 2
-            levels[entry] = likelihood.levels[model, person] + shifts[first + entry]
-            products += levels[entry] * values[entry]
-        free = variance
+            eta[entry] = likelihood.eta[model, person] + shifts[first + entry]
+            products += eta[entry] * values[entry]
+        adjusted = variance
         for loading in loadings:
-            free -= loading**2
-        if free <= _LEAST_FREE_SHARE * variance:
+            adjusted -= loading**2
+        if adjusted <= _LEAST_ADJUSTED_SHARE * variance:
             continue
         guess = 0.0 if curve.ridge else products / squares
-        gain, effect, slope, bend = _climb(
-            curve, levels, likelihood.signs, people, values, guess, curve.least_curvature * squares
+        log_lr, effect, slope, curvature = _maximise(
+            curve, eta, likelihood.signs, people, values, guess, curve.least_curvature * squares
         )
         before = likelihood.gradients[model]
         gradient[:] = before
         _add_gradient_change(
-            likelihood, levels, genotypes.projection, people, values, effect, gradient
+            likelihood, eta, genotypes.projection, people, values, effect, gradient
         )
         shared = 0.0
         for k in range(len(gradient)):
-            gain += (gradient[k] ** 2 - before[k] ** 2) / (2 * curve.information)
+            log_lr += (gradient[k] ** 2 - before[k] ** 2) / (2 * curve.information)
             shared += loadings[k] * gradient[k]
-        slope -= shared * min(1.0, bend / (curve.information * variance))
-        bend *= free / variance
-        fits[number, GAIN] = max(gain + slope**2 / (2 * bend), 0.0)
-        fits[number, EFFECT], fits[number, PRECISION] = effect + slope / bend, bend
+        slope -= shared * min(1.0, curvature / (curve.information * variance))
+        curvature *= adjusted / variance
+        fits[number, LOG_LR] = max(log_lr + slope**2 / (2 * curvature), 0.0)
+        fits[number, EFFECT], fits[number, PRECISION] = effect + slope / curvature, curvature
     return fits
 
 
 @kernel
 def _carrier_sums(
-    curve: Curve, levels: Floats, signs: Floats, people: NDArray, values: Floats, effect: float
+    curve: Curve, eta: Floats, signs: Floats, people: NDArray, values: Floats, effect: float
 ) -> tuple[float, float, float]:
-    total = slope = bend = 0.0
+    """The carriers' log likelihood at `effect`, its slope and its negated second derivative."""
+    total = slope = curvature = 0.0
     for entry, person in enumerate(people):
         value = signs[person] * values[entry]
-        terms = read_curve(curve, levels[entry] + effect * value)
+        terms = read_curve(curve, eta[entry] + effect * value)
         total += terms[0]
         slope += terms[1] * value
-        bend += terms[2] * value**2
-    return total, slope, bend
+        curvature += terms[2] * value**2
+    return total, slope, curvature
 
 
 @kernel
-def _climb(
+def _maximise(
     curve: Curve,
-    levels: Floats,
+    eta: Floats,
     signs: Floats,
     people: NDArray,
     values: Floats,
     guess: float,
-    least_bend: float,
+    least_curvature: float,
 ) -> tuple[float, float, float, float]:
-    """Newton's method, from the better of zero and `guess`: the gain, effect, slope and bend.
+    """Newton's method from 0 or `guess`: the log likelihood ratio, effect, slope and curvature.
 
-    Here and in the other helpers, `levels` are those of `people` alone.
+    Here and in the other helpers, `eta` covers `people` alone.
     """
-    null, slope, bend = _carrier_sums(curve, levels, signs, people, values, 0.0)
-    effect, height, step, least_bend = 0.0, null, guess, max(least_bend, 1e-9)
+    null, slope, curvature = _carrier_sums(curve, eta, signs, people, values, 0.0)
+    effect, log_likelihood, step, least_curvature = 0.0, null, guess, max(least_curvature, 1e-9)
     for attempt in range(_MOST_STEPS):
         improved = True
         if step:
-            tried = _carrier_sums(curve, levels, signs, people, values, effect + step)
-            improved = tried[0] - height >= curve.ridge * step * (effect + step / 2)
+            tried = _carrier_sums(curve, eta, signs, people, values, effect + step)
+            improved = tried[0] - log_likelihood >= curve.ridge * step * (effect + step / 2)
             if improved:
                 effect += step
-                height, slope, bend = tried
+                log_likelihood, slope, curvature = tried
         if improved or attempt == 0:
-            pull = slope - curve.ridge * effect
-            step = pull / (max(bend, least_bend) + curve.ridge)
-            if step * pull < _CLOSE_ENOUGH:
+            penalised_slope = slope - curve.ridge * effect
+            step = penalised_slope / (max(curvature, least_curvature) + curve.ridge)
+            if step * penalised_slope < _CLOSE_ENOUGH:
                 break
         else:
             step /= 2
-    bend = max(bend, least_bend)
+    curvature = max(curvature, least_curvature)
     # Away from a peak, the quadratic is no guide to how much more there is to gain.
-    reach = np.sqrt(2 * _CLOSE_ENOUGH * bend) + curve.ridge * abs(effect)
-    return height - null, effect, min(max(slope, -reach), reach), bend
+    reach = np.sqrt(2 * _CLOSE_ENOUGH * curvature) + curve.ridge * abs(effect)
+    return log_likelihood - null, effect, min(max(slope, -reach), reach), curvature
 
 
 @kernel
 def _add_gradient_change(
     likelihood: Likelihood,
-    levels: Floats,
+    eta: Floats,
     projection: Projection,
     people: NDArray,
     values: Floats,
     effect: float,
     gradient: Floats,
 ) -> None:
+    """Update the covariates' `gradient` for adding `effect` to these carriers."""
     width = len(gradient)
     for entry, person in enumerate(people):
-        sign, level = likelihood.signs[person], levels[entry]
+        sign, level = likelihood.signs[person], eta[entry]
         change = read_curve(likelihood.curve, level + sign * effect * values[entry])[1]
         change -= read_curve(likelihood.curve, level)[1]
         change *= sign / projection.variances[person]
@@ -163,20 +164,20 @@ def add_effect(
     people = genotypes.people[genotypes.starts[row] : genotypes.starts[row + 1]]
     values = genotypes.values[genotypes.starts[row] : genotypes.starts[row + 1]]
     for model in models:
-        levels, gradient = likelihood.levels[model], likelihood.gradients[model]
+        eta, gradient = likelihood.eta[model], likelihood.gradients[model]
         _add_gradient_change(
-            likelihood, levels[people], genotypes.projection, people, values, effect, gradient
+            likelihood, eta[people], genotypes.projection, people, values, effect, gradient
         )
         for entry, person in enumerate(people):
-            levels[person] += likelihood.signs[person] * effect * values[entry]
+            eta[person] += likelihood.signs[person] * effect * values[entry]
 
 
 @kernel
-def person_scores(curve: Curve, levels: Floats, signs: Floats) -> tuple[float, Floats]:
+def person_scores(curve: Curve, eta: Floats, signs: Floats) -> tuple[float, Floats]:
     """The log likelihood, and its slope in each person's genetic value."""
-    total, scores = 0.0, np.empty(len(levels))
+    total, scores = 0.0, np.empty(len(eta))
     for person, sign in enumerate(signs):
-        value, slope, _ = read_curve(curve, levels[person])
+        value, slope, _ = read_curve(curve, eta[person])
         total += value * sign**2
         scores[person] = slope * sign
     return total, scores

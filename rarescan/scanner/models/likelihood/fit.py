@@ -1,4 +1,4 @@
-"""A trait's model as signals enter and leave it."""
+"""A trait's likelihood given the covariates and the signals found so far."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,7 +22,7 @@ _CONVERGED = 0.05  # twice the log likelihood that the covariates could still ga
 
 
 @dataclass
-class Fit:
+class ConditionalFit:
     projection: Projection
     likelihood: Likelihood
     scale: str
@@ -33,14 +33,15 @@ class Fit:
     def of(
         cls,
         projection: Projection,
-        levels: Floats,
+        eta: Floats,
         signs: Floats,
         scale: str,
         unit: float,
         curve: Curve | None = None,
-    ) -> "Fit":
-        gradients = np.zeros((len(levels), projection.basis.shape[1]))
-        likelihood = Likelihood(levels, signs, gradients, curve or normal_curve())
+    ) -> "ConditionalFit":
+        """Fit the covariates to `eta` (by null model and person), and any `curve` not given."""
+        gradients = np.zeros((len(eta), projection.basis.shape[1]))
+        likelihood = Likelihood(eta, signs, gradients, curve or normal_curve())
         fit = cls(projection, likelihood, scale, unit, learns_noise=curve is None)
         # Twice, as least squares leaks outliers into everyone's residuals.
         for _ in range(1 + (scale == TRAIT_UNITS)):
@@ -58,43 +59,43 @@ class Fit:
         return np.divide(1, variances, out=np.zeros(len(variances)), where=variances > 0)
 
     @property
-    def covariate_lag(self) -> float:
+    def covariate_deviance(self) -> float:
         """Twice the log likelihood that refitting the covariates would gain."""
         return (self.likelihood.gradients**2).sum(axis=1).max() / self.likelihood.curve.information
 
-    def copy(self) -> "Fit":
-        levels, signs, gradients, curve = self.likelihood
-        return replace(self, likelihood=Likelihood(levels.copy(), signs, gradients.copy(), curve))
+    def copy(self) -> "ConditionalFit":
+        eta, signs, gradients, curve = self.likelihood
+        return replace(self, likelihood=Likelihood(eta.copy(), signs, gradients.copy(), curve))
 
     def refit_noise(self) -> None:
         """Follow it with `refit_covariates`, which brings the gradients up to date."""
         if self.learns_noise:
-            residuals = self.likelihood.levels[:, self.included].ravel()
+            residuals = self.likelihood.eta[:, self.included].ravel()
             curve = noise_curve(residuals, len(self.included))
             self.likelihood = self.likelihood._replace(curve=curve)
 
     def refit_covariates(self) -> None:
         """Fisher scoring. The projection's basis makes the information the identity."""
-        all_levels, signs, gradients, curve = self.likelihood
+        eta_by_model, signs, gradients, curve = self.likelihood
         basis, inverse = self.projection.basis, self._inverse_variances
-        for levels, gradient in zip(all_levels, gradients, strict=True):
-            height, scores = person_scores(curve, levels, signs)
+        for eta, gradient in zip(eta_by_model, gradients, strict=True):
+            log_likelihood, scores = person_scores(curve, eta, signs)
             gradient[:], length = (scores * inverse) @ basis, 1 / curve.information
             for _ in range(_MOST_STEPS):
                 if gradient @ gradient < _CONVERGED * curve.information:
                     break
-                moved = levels + basis @ (length * gradient) * inverse * signs
+                moved = eta + basis @ (length * gradient) * inverse * signs
                 reached, scores = person_scores(curve, moved, signs)
-                if reached > height:
-                    levels[:], gradient[:], height = moved, (scores * inverse) @ basis, reached
+                if reached > log_likelihood:
+                    eta[:], gradient[:], log_likelihood = moved, (scores * inverse) @ basis, reached
                 else:
                     length /= 2
 
     def screening_scores(self) -> Floats:
         """By null model and person: values whose variances are the projection's."""
-        all_levels, signs, _, curve = self.likelihood
+        eta_by_model, signs, _, curve = self.likelihood
         if self.scale == LOG_ODDS:
-            return np.array([person_scores(curve, levels, signs)[1] for levels in all_levels])
-        scores = np.zeros(all_levels.shape)
-        scores[:, self.included] = [inverse_normal(row) for row in all_levels[:, self.included]]
+            return np.array([person_scores(curve, eta, signs)[1] for eta in eta_by_model])
+        scores = np.zeros(eta_by_model.shape)
+        scores[:, self.included] = [inverse_normal(row) for row in eta_by_model[:, self.included]]
         return scores

@@ -16,9 +16,9 @@ from rarescan.scanner.jit import kernel
 from rarescan.scanner.models.null_model import NOTABLE_Z
 from rarescan.scanner.models.small_counts.cases import (
     MOST_ENUMERATED,
-    carrier_rows,
     exact_log_tail,
     log_narrowing,
+    set_carriers,
 )
 from rarescan.scanner.numerics.lanes import (
     DOUBLES,
@@ -31,7 +31,7 @@ from rarescan.scanner.numerics.lanes import (
     store,
     total,
 )
-from rarescan.scanner.numerics.normal import log_normal_tail, log_sum
+from rarescan.scanner.numerics.normal import log_normal_tail
 from rarescan.scanner.scores.genotypes import AnalysedGenotypes, SetMatrix, gather, no_rows
 from rarescan.scanner.scores.set_scores import SetCovariance
 from rarescan.scanner.sets import VariantSets
@@ -48,8 +48,8 @@ class _Groups(NamedTuple):
     sizes: Floats
 
 
-class _Fit(NamedTuple):
-    gain: float  # in log likelihood over the null, penalised for Firth's method
+class _NewtonStep(NamedTuple):
+    log_lr: float  # the log likelihood ratio against the null, penalised for Firth's method
     intercept_step: float
     slope_step: float
     slope_information: float  # with the intercept profiled out
@@ -106,21 +106,26 @@ def _groups(column: SetMatrix, risks: Floats, risk_total: float, variance_total:
 
 
 @kernel
-def _evaluate(groups: _Groups, score: float, intercept: float, slope: float, firth: bool) -> _Fit:
-    """Eight groups at a time: with missing calls or dosages, nearly everyone has a burden."""
+def _evaluate(
+    groups: _Groups, score: float, intercept: float, slope: float, firth: bool
+) -> _NewtonStep:
+    """The likelihood ratio at this intercept and slope, and the Newton step from there.
+
+    It takes eight groups at a time: with missing calls or dosages, nearly everyone has a burden.
+    """
     burdens, risks, sizes = groups
-    gains = excesses = expectations = splat(0.0)
+    log_lrs = excesses = expectations = splat(0.0)
     u0 = u1 = u2 = s0 = s1 = s2 = s3 = splat(0.0)  # second and third cumulants, times x to a power
-    # The logarithms of the `whole`s are summed as one of their product.
+    # The logarithms of the `normaliser`s are summed as one of their product.
     product, lanes, logs = splat(1.0), np.empty(DOUBLES), 0.0
     for k in range(0, len(burdens), DOUBLES):
         x, null_risk, size = load(burdens, k), load(risks, k), load(sizes, k)
         shift = intercept + slope * x
-        lifted = null_risk * exponential(larger(smaller(shift, _HIGHEST_SHIFT), -_HIGHEST_SHIFT))
-        whole = 1 - null_risk + lifted
-        inverse = 1 / whole
-        risk = lifted * inverse
-        gains += size * (null_risk * shift - larger(shift - _HIGHEST_SHIFT, 0.0))
+        tilted = null_risk * exponential(larger(smaller(shift, _HIGHEST_SHIFT), -_HIGHEST_SHIFT))
+        normaliser = 1 - null_risk + tilted
+        inverse = 1 / normaliser
+        risk = tilted * inverse
+        log_lrs += size * (null_risk * shift - larger(shift - _HIGHEST_SHIFT, 0.0))
         excesses += size * (risk - null_risk)
         expectations += size * (risk - null_risk) * x
         v = size * risk * (1 - null_risk) * inverse
@@ -128,30 +133,33 @@ def _evaluate(groups: _Groups, score: float, intercept: float, slope: float, fir
         if firth:
             t = v * (1 - 2 * risk)
             s0, s1, s2, s3 = s0 + t, s1 + t * x, s2 + t * x * x, s3 + t * x * x * x
-        product *= whole
+        product *= normaliser
         if k + DOUBLES == len(burdens) or total(product + exceeds(1e-30, product) * 1e31) > 1e30:
             store(lanes, 0, product)
             for lane in lanes:
                 logs += math.log(lane)
             product = splat(1.0)
-    store(lanes, 0, whole)
+    store(lanes, 0, normaliser)
     logs += (sizes[-1] - 1) * math.log(lanes[-1])  # the non-carriers are many
-    gain = slope * score + total(gains) - logs
+    log_lr = slope * score + total(log_lrs) - logs
     excess, expected = total(excesses), total(expectations)
     v0, v1, v2 = total(u0), total(u1), total(u2)
     t0, t1, t2, t3 = total(s0), total(s1), total(s2), total(s3)
     determinant = v0 * v2 - v1 * v1
-    pull0, pull1 = -excess, score - expected
+    gradient0, gradient1 = -excess, score - expected
     if firth:
-        gain += math.log(max(determinant, 1e-300)) / 2
-        pull0 += (t0 * v2 + v0 * t2 - 2 * v1 * t1) / (2 * determinant)
-        pull1 += (t1 * v2 + v0 * t3 - 2 * v1 * t2) / (2 * determinant)
-    step0, step1 = (v2 * pull0 - v1 * pull1) / determinant, (v0 * pull1 - v1 * pull0) / determinant
-    return _Fit(gain, step0, step1, determinant / v0, v0)
+        log_lr += math.log(max(determinant, 1e-300)) / 2
+        gradient0 += (t0 * v2 + v0 * t2 - 2 * v1 * t1) / (2 * determinant)
+        gradient1 += (t1 * v2 + v0 * t3 - 2 * v1 * t2) / (2 * determinant)
+    step0, step1 = (
+        (v2 * gradient0 - v1 * gradient1) / determinant,
+        (v0 * gradient1 - v1 * gradient0) / determinant,
+    )
+    return _NewtonStep(log_lr, step0, step1, determinant / v0, v0)
 
 
 @kernel
-def _maximise(groups: _Groups, score: float, firth: bool) -> tuple[float, _Fit, _Fit]:
+def _maximise(groups: _Groups, score: float, firth: bool) -> tuple[float, _NewtonStep, _NewtonStep]:
     """The best slope, and the fits at the null and there."""
     intercept = slope = 0.0
     null = fit = _evaluate(groups, score, intercept, slope, firth)
@@ -165,7 +173,7 @@ def _maximise(groups: _Groups, score: float, firth: bool) -> tuple[float, _Fit, 
             next_intercept = intercept + share * fit.intercept_step
             next_slope = slope + share * fit.slope_step
             proposed = _evaluate(groups, score, next_intercept, next_slope, firth)
-            if proposed.gain > fit.gain and proposed.slope_information > 0:
+            if proposed.log_lr > fit.log_lr and proposed.slope_information > 0:
                 break
             share /= 2
             if share * reach < 1e-5:
@@ -190,7 +198,7 @@ def _log_tail_beyond(groups: _Groups, score: float, variance: float) -> float:
     slope, null, fit = _maximise(groups, score, False)
     share_left = min(variance / null.slope_information, 1.0)
     kappa = (1 - share_left) / variance
-    root = math.sqrt(2 * (fit.gain - min(log_narrowing(score, kappa, third / second), 0.0)))
+    root = math.sqrt(2 * (fit.log_lr - min(log_narrowing(score, kappa, third / second), 0.0)))
     steepness = abs(slope + kappa * score)
     if whole_numbers:
         steepness = 2 * math.tanh(steepness / 2)
@@ -216,9 +224,7 @@ def _correct(
     for i in range(len(scores)):
         if np.isnan(variances[i]):
             continue
-        column = gather(genotypes, sets, sets.starts[i : i + 2], row_of)
-        members = sets.members[sets.starts[i] : sets.starts[i + 1]]
-        carriers = carrier_rows(genotypes, members, column, row_of)
+        column, carriers = set_carriers(genotypes, sets, i, True, row_of)
         if len(carriers) <= MOST_ENUMERATED:
             log_p[i] = exact_log_tail(column, carriers, risks, residuals, upwards_only)
         elif scores[i] ** 2 > NOTABLE_Z**2 * variances[i]:
@@ -226,7 +232,7 @@ def _correct(
             log_p[i] = _log_tail_beyond(groups, scores[i], variances[i])
             if not upwards_only:
                 mirrored = _log_tail_beyond(groups, -scores[i], variances[i])
-                log_p[i] = min(log_sum(log_p[i], mirrored), 0.0)
+                log_p[i] = min(np.logaddexp(log_p[i], mirrored), 0.0)
 
 
 @kernel

@@ -1,31 +1,40 @@
 """The cases among a set's carriers: enumerated, drawn, or narrowed by the covariates."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.jit import kernel
-from rarescan.scanner.scores.genotypes import AnalysedGenotypes, SetMatrix, by_row
+from rarescan.scanner.scores.genotypes import AnalysedGenotypes, SetMatrix, by_row, gather
+from rarescan.scanner.sets import VariantSets
 
 MOST_ENUMERATED = 10
 TIE = 1e-9  # statistics this close, relatively, are equal
 
-_FAINT = 0.1
+_FAINT = 0.1  # a dosage below this does not make a carrier
 
 
 @kernel
-def carrier_rows(
-    genotypes: AnalysedGenotypes, members: Indexes, matrix: SetMatrix, row_of: NDArray[np.int32]
-) -> Indexes:
-    """The rows of real carriers, or all rows if there is none.
+def set_carriers(
+    genotypes: AnalysedGenotypes,
+    sets: VariantSets,
+    i: Any,
+    summed: bool,
+    row_of: NDArray[np.int32],
+) -> tuple[SetMatrix, Indexes]:
+    """Set i's matrix, as one column if `summed`, and its rows of carriers (all, if it has none).
 
     People with only imputed means or faint dosages keep their observed status when carriers' are
     varied. That is a valid conditional test, and keeps the cost to the carriers.
     """
-    starts, people, values = genotypes[:3]
-    for variant in members:
+    first, stop = sets.starts[i], sets.starts[i + 1]
+    bounds = sets.starts[i : i + 2] if summed else np.arange(first, stop + 1)
+    matrix = gather(genotypes, sets, bounds, row_of)
+    starts, people, values = genotypes.starts, genotypes.people, genotypes.values
+    for variant in sets.members[first:stop]:
         for entry in range(np.uint64(starts[variant]), np.uint64(starts[variant + 1])):
             if values[entry] >= _FAINT:
                 row_of[people[entry]] = 0
@@ -34,7 +43,7 @@ def carrier_rows(
         if row_of[person] == 0:
             rows[count], row_of[person] = row, -1
             count += 1
-    return rows[:count] if count else rows
+    return matrix, rows[:count] if count else rows
 
 
 @kernel
@@ -93,10 +102,10 @@ def case_chance(risk: float, people_left: int, risk_left: float) -> tuple[float,
 
 
 @kernel
-def log_narrowing(score: float, kappa: float, lean: float) -> float:
-    """The log factor on the score's probability, up to a constant.
+def log_narrowing(score: float, kappa: float, skew: float) -> float:
+    """The log factor, up to a constant, by which fitting covariates changes a score's density.
 
-    `kappa` is 1/(adjusted variance) - 1/variance. `lean` is the third cumulant over the variance:
+    `kappa` is 1/(adjusted variance) - 1/variance. `skew` is the third cumulant over the variance:
     without it the factor would also lower a skewed score's mean, and make p-values too small.
     """
-    return -kappa * score * (score - lean) / 2
+    return -kappa * score * (score - skew) / 2

@@ -1,7 +1,7 @@
 """Draws a set's scores under the null model, tilted towards their tails.
 
-Carriers are dealt into disjoint groups, one per variant, the variants that weigh most choosing
-first. The sum of squared scores is then close to a sum of independent terms, one per group:
+Carriers are split into disjoint groups, one per variant, starting from the heaviest variant.
+The sum of squared scores is then close to a sum of independent terms, one per group:
 strength * (cases - expected)^2. So is the burden. We tilt the exact distribution of each group's
 cases by such terms, draw the counts and who the cases are, and compute the real scores. The
 approximation only steers the draws, so it costs efficiency and not accuracy.
@@ -15,7 +15,6 @@ import numpy as np
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.jit import kernel
 from rarescan.scanner.models.small_counts.cases import case_chance, column_scores, log_narrowing
-from rarescan.scanner.numerics.normal import log_sum
 from rarescan.scanner.numerics.streams import uniform
 from rarescan.scanner.scores.genotypes import Projection, SetMatrix, by_row
 
@@ -42,7 +41,7 @@ class Sampler(NamedTuple):
     # The carriers' total of cases: its variance in untilted draws and given the covariates.
     total_variance: float
     total_adjusted_variance: float
-    total_lean: float
+    total_skew: float
 
 
 @kernel
@@ -62,8 +61,8 @@ def _strength(rows: Indexes, entries: Rows, variances: Floats, sums: Floats) -> 
 
 
 @kernel
-def _deal(matrix: SetMatrix, carriers: Indexes, entries: Rows, risks: Floats) -> _Groups:
-    """`risks` is by row."""
+def _group_carriers(matrix: SetMatrix, carriers: Indexes, entries: Rows, risks: Floats) -> _Groups:
+    """Put each carrier in the group of one column, heaviest column first. `risks` is by row."""
     n_columns, variances = len(matrix.starts) - 1, risks * (1 - risks)
     free = np.zeros(len(risks), np.bool_)
     free[carriers] = True
@@ -109,7 +108,7 @@ def _log_counts(risks: Floats, kappa: float, log_chances: Floats) -> None:
         third += risk * (1 - risk) * (1 - 2 * risk)
     for count in range(len(log_chances)):
         log_chances[count] = running + log_narrowing(count - expected, kappa, third / variance)
-        whole = log_sum(whole, log_chances[count])
+        whole = np.logaddexp(whole, log_chances[count])
         running += math.log(max(ratios[count], 1e-300))
     log_chances -= whole
 
@@ -123,13 +122,15 @@ def prepare_sampler(
     residuals: Floats,
     free_total: bool,
 ) -> Sampler:
-    """With `free_total` the intercept narrows no group, as the caller narrows their total."""
+    """Group a set's `carriers` (rows of `matrix`), and tabulate each group's number of cases.
+
+    With `free_total` the groups are not conditioned on the intercept, as the caller conditions
+    their total.
+    """
     entries, risks = by_row(matrix), risks[matrix.people]
-    groups, variances = _deal(matrix, carriers, entries, risks), risks * (1 - risks)
-    without_cases, observed = (
-        column_scores(matrix, residuals),
-        np.empty(len(groups.expected), np.int64),
-    )
+    groups, variances = _group_carriers(matrix, carriers, entries, risks), risks * (1 - risks)
+    without_cases = column_scores(matrix, residuals)
+    observed, (starts, columns, values) = np.empty(len(groups.expected), np.int64), entries
     size, sums = len(carriers) + len(observed), np.zeros(len(without_cases))
     log_chances, squares, burdens = np.empty(size), np.empty(size), np.empty(size)
     total_variance = third = narrowed = 0.0
@@ -142,9 +143,9 @@ def prepare_sampler(
             is_case = residuals[matrix.people[row]] > 0
             observed[g] += is_case
             third += variances[row] * (1 - 2 * risks[row])
-            for entry in range(entries[0][row], entries[0][row + 1]):
-                without_cases[entries[1][entry]] -= is_case * entries[2][entry]
-                mean_burden += entries[2][entry] * variances[row] / variance
+            for entry in range(starts[row], starts[row + 1]):
+                without_cases[columns[entry]] -= is_case * values[entry]
+                mean_burden += values[entry] * variances[row] / variance
             for k in range(len(loadings)):
                 loadings[k] += projection.basis[matrix.people[row], k]
                 total_loadings[k] += projection.basis[matrix.people[row], k]

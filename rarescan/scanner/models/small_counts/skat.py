@@ -10,15 +10,14 @@ from rarescan.scanner.jit import kernel
 from rarescan.scanner.models.small_counts.cases import (
     MOST_ENUMERATED,
     TIE,
-    carrier_rows,
     column_scores,
     exact_log_tail,
+    set_carriers,
 )
 from rarescan.scanner.models.small_counts.sampler import Sampler, draw, prepare_sampler, tilt
-from rarescan.scanner.numerics.normal import log_sum
 from rarescan.scanner.numerics.quadratic_form import power_sums
 from rarescan.scanner.numerics.streams import subkey
-from rarescan.scanner.scores.genotypes import AnalysedGenotypes, gather, no_rows
+from rarescan.scanner.scores.genotypes import AnalysedGenotypes, no_rows
 from rarescan.scanner.scores.set_scores import SetCovariance
 from rarescan.scanner.scores.spectra import Spectra, form_of
 from rarescan.scanner.sets import VariantSets
@@ -60,8 +59,7 @@ def _moments(genotypes: AnalysedGenotypes, sets: VariantSets, spectra: Spectra) 
     """Rows: the statistic's mean, its variance if scores were normal, its variance, carriers."""
     moments, row_of = np.full((4, len(sets.starts) - 1), np.nan), no_rows(genotypes)
     for i in np.flatnonzero(spectra.testable):
-        first, stop = sets.starts[i], sets.starts[i + 1]
-        matrix = gather(genotypes, sets, np.arange(first, stop + 1), row_of)
+        matrix, carriers = set_carriers(genotypes, sets, i, False, row_of)
         own_weights = np.zeros(len(matrix.people))
         for entry, row in enumerate(matrix.rows):
             own_weights[row] += matrix.values[entry] ** 2
@@ -72,7 +70,7 @@ def _moments(genotypes: AnalysedGenotypes, sets: VariantSets, spectra: Spectra) 
         mean, squares, _ = power_sums(form_of(spectra, i))
         moments[0, i], moments[1, i] = mean, 2 * squares
         moments[2, i] = max(2 * squares + excess, 0.05 * squares)
-        moments[3, i] = len(carrier_rows(genotypes, sets.members[first:stop], matrix, row_of))
+        moments[3, i] = len(carriers)
     return moments
 
 
@@ -89,9 +87,7 @@ def _refine(
 ) -> None:
     row_of = no_rows(genotypes)
     for i in chosen:
-        first, stop = sets.starts[i], sets.starts[i + 1]
-        matrix = gather(genotypes, sets, np.arange(first, stop + 1), row_of)
-        carriers = carrier_rows(genotypes, sets.members[first:stop], matrix, row_of)
+        matrix, carriers = set_carriers(genotypes, sets, i, False, row_of)
         if len(carriers) <= MOST_ENUMERATED:
             log_p[i] = exact_log_tail(matrix, carriers, risks, residuals, False)
         else:
@@ -125,8 +121,8 @@ def _sampled_log_tail(sampler: Sampler, observed: float, key: int) -> float:
             log_weight = log_normaliser
             for place in places:
                 log_weight -= strength * terms[place]
-            log_weights = log_sum(log_weights, log_weight)
-            log_squares = log_sum(log_squares, 2 * log_weight)
+            log_weights = np.logaddexp(log_weights, log_weight)
+            log_squares = np.logaddexp(log_squares, 2 * log_weight)
         if draws % _ROUND == 0 and log_weights > -np.inf:
             wanted = _FINE_ERROR if log_weights - math.log(draws) < _LOG_SMALL else _ROUGH_ERROR
             if math.exp(log_squares - 2 * log_weights) - 1 / draws < wanted**2:

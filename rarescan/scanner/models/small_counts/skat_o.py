@@ -13,11 +13,9 @@ from scipy.special import logsumexp
 
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.jit import kernel
-from rarescan.scanner.models.small_counts.cases import TIE, carrier_rows, log_narrowing
+from rarescan.scanner.models.small_counts.cases import TIE, log_narrowing, set_carriers
 from rarescan.scanner.models.small_counts.sampler import Sampler, draw, prepare_sampler, tilt
-from rarescan.scanner.numerics.normal import log_sum
 from rarescan.scanner.numerics.streams import subkey
-from rarescan.scanner.scores.genotypes import gather
 from rarescan.scanner.scores.set_scores import SetScores
 
 # Draws from each of five tilts, by the expected -log p.
@@ -39,8 +37,7 @@ def sampled_best_mixture(
     """Set i's log p and best rho. None if the draws could not get as far as observed."""
     genotypes, sets = trait.covariance.genotypes, trait.covariance.weighted
     first, stop = sets.starts[i], sets.starts[i + 1]
-    matrix = gather(genotypes, sets, np.arange(first, stop + 1), row_of)
-    carriers = carrier_rows(genotypes, sets.members[first:stop], matrix, row_of)
+    matrix, carriers = set_carriers(genotypes, sets, i, False, row_of)
     sampler = prepare_sampler(matrix, carriers, genotypes.projection, risks, residuals, True)
     if sampler.total_adjusted_variance < _LEAST_SHARE_LEFT * sampler.total_variance:
         return None
@@ -116,9 +113,9 @@ def _sample(sampler: Sampler, depth: float, draws: int, key: int) -> Floats:
             exponent = -log_normalisers[t]
             for place in places:
                 exponent += exponents[t, place]
-            log_ratio = log_sum(log_ratio, exponent)
+            log_ratio = np.logaddexp(log_ratio, exponent)
         narrowing = (
-            log_narrowing(places.sum() - expected_places, kappa, sampler.total_lean)
+            log_narrowing(places.sum() - expected_places, kappa, sampler.total_skew)
             - math.log(share_left) / 2
         )
         sample[2, d] = narrowing - log_ratio - math.log(draws)
