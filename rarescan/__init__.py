@@ -1,6 +1,8 @@
 """rarescan finds which rare genetic variants affect a trait.
 
-Each command of the command line is a function of the same name here.
+Each command of the command line is a function of the same name here. Their examples import
+`rarescan` and `pandas as pd`, and run in a folder that holds the demo's inputs, its store
+cohort.vcz and its run "genes".
 """
 
 from importlib import import_module

@@ -1,8 +1,7 @@
 """The report's figures, as Matplotlib Figures.
 
-Each function takes the `xarray.Dataset` that `scan`, `rescore` or `pinpoint` returned, or the run's
-folder. `trait` may be left out if there is only one. A figure shows in a notebook, and
-`figure.savefig("name.png")` or `"name.svg"` saves it. pyplot and its settings are not touched.
+A figure shows in a notebook, and `figure.savefig("name.png")` or `"name.svg"` saves it. pyplot and
+its settings are not touched.
 """
 
 import xarray
@@ -33,8 +32,26 @@ def manhattan(
 ) -> Figure:
     """Each set's -log10 p along the genome, coloured by the signal that explains it.
 
-    A set stands at its smallest p-value under the run's tests and weightings, or under those named.
-    `test="single"` draws single variants. `width` is in inches.
+    A set stands at its smallest p-value under the run's tests and weightings.
+
+    Parameters
+    ----------
+    results
+        A run's folder, or the results that its command returned.
+    trait
+        It may be left out if the run has only one.
+    test, weights
+        Draw only this test, or this weighting. `test="single"` draws single variants.
+    width
+        In inches.
+
+    Returns
+    -------
+    The figure.
+
+    Examples
+    --------
+    >>> rarescan.plot.manhattan("genes", "LDL", width=8).savefig("manhattan.png")
     """
     if not 3 <= width <= 100:
         raise InputError(f"width must be from 3 to 100 inches, not {width}")
@@ -52,7 +69,24 @@ def qq(
 ) -> Figure:
     """Observed against expected -log10 p: a panel per test, and a colour per weighting.
 
-    `by_stratum` gives a colour to each stratum instead, under `weights` or else their combination.
+    Parameters
+    ----------
+    results
+        A run's folder, or the results that its command returned.
+    trait
+        It may be left out if the run has only one.
+    test, weights
+        Draw only this test, or this weighting.
+    by_stratum
+        Give a colour to each stratum instead, under `weights` or else their combination.
+
+    Returns
+    -------
+    The figure.
+
+    Examples
+    --------
+    >>> rarescan.plot.qq("genes", "LDL", test="skat").savefig("qq.svg")
     """
     view, trait = _open(results, trait)
     return draw_qq(view.tested(trait, test, weights), by_stratum=by_stratum).headed(trait)
@@ -65,7 +99,25 @@ def histogram(
     test: str | None = None,
     weights: str | None = None,
 ) -> Figure:
-    """The p-values under `weights`, or else their combination: a panel per test, by stratum."""
+    """The p-values under `weights`, or else their combination: a panel per test, by stratum.
+
+    Parameters
+    ----------
+    results
+        A run's folder, or the results that its command returned.
+    trait
+        It may be left out if the run has only one.
+    test, weights
+        Draw only this test, or this weighting.
+
+    Returns
+    -------
+    The figure.
+
+    Examples
+    --------
+    >>> rarescan.plot.histogram("genes", "DISEASE").savefig("histogram.png")
+    """
     view, trait = _open(results, trait)
     return draw_histogram(view.tested(trait, test, weights)).headed(trait)
 
@@ -78,7 +130,27 @@ def locus(
     test: str | None = None,
     weights: str | None = None,
 ) -> Figure:
-    """The tests, variants and genes around a signal. Of `pinpoint`'s results, all the variants."""
+    """The tests, variants and genes around a signal. Of `pinpoint`'s results, all the variants.
+
+    Parameters
+    ----------
+    results
+        A run's folder, or the results that its command returned.
+    trait
+        It may be left out if the run has only one.
+    test, weights
+        Draw only this test, or this weighting.
+    signal
+        Its number in signals.tsv.
+
+    Returns
+    -------
+    The figure.
+
+    Examples
+    --------
+    >>> rarescan.plot.locus("genes", "LDL", signal=1).savefig("locus.png")
+    """
     view, trait = _open(results, trait)
     if view.is_pinpoint:
         return draw_pinpointed(view.variant_rows(trait), view.level).headed(trait)

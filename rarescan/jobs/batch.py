@@ -62,10 +62,8 @@ def plan(
     >>> planned = rarescan.batch.plan(
     ...     "cohort.vcz", pheno="phenotypes.tsv", traits="LDL", jobs=1, out="array"
     ... )
-    >>> rarescan.batch.run("array", index=0).computed == planned.partitions
-    True
-    >>> rarescan.batch.finish("array")["trait"].values.tolist()
-    ['LDL']
+    >>> planned.missing_jobs
+    [0]
     """
     options = commands.BatchPlan.of(keywords)
     folder = RunFolder.at(options.out)
@@ -82,13 +80,20 @@ def run(run: PathOrUrl, *, progress: bool = False, **keywords: Any) -> JobDone:
     Parameters
     ----------
     run
-        The folder that `plan` wrote. See there for an example.
+        The folder that `plan` wrote.
     progress
         Show progress bars in a terminal.
 
     Returns
     -------
     How many partitions are this job's, and how many were still to do.
+
+    Examples
+    --------
+    After the example of `plan`:
+
+    >>> rarescan.batch.run("array", index=0).computed == rarescan.status("array").partitions
+    True
     """
     options = commands.BatchRun.of(keywords)
     index = options.index
@@ -116,7 +121,7 @@ def finish(
     Parameters
     ----------
     run
-        The folder that `plan` wrote. See there for an example.
+        The folder that `plan` wrote.
     progress
         Show progress bars in a terminal.
     load
@@ -125,6 +130,13 @@ def finish(
     Returns
     -------
     What `rarescan.scan` would.
+
+    Examples
+    --------
+    After the example of `run`:
+
+    >>> rarescan.batch.finish("array")["trait"].values.tolist()
+    ['LDL']
     """
     options, folder = commands.BatchFinish.of(keywords), RunFolder.at(run)
     if not folder.is_finished:
