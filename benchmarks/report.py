@@ -7,6 +7,7 @@ whole command takes 5 s or writes 10 MB for a million windows.
 """
 
 import argparse
+import json
 import sys
 import tempfile
 from pathlib import Path
@@ -66,7 +67,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for name in CASES:
             run = make_run(name, arguments.folder, arguments.runs or Path(scratch), arguments.seed)
-            record = RunFolder.at(run).read_record()
+            record = json.loads((run / "run.json").read_text())
             signals = sum(trait["signals"]["count"] for trait in record["traits"].values())
             inside = [sys.executable, "-c", _ADDED, run]
             added = min(float(measure(inside).output) for _ in range(REPEATS))

@@ -13,8 +13,6 @@ from typing import Any
 import numpy as np
 
 import rarescan
-from rarescan.io.runs.folder import RunFolder
-from rarescan.io.runs.results import open_results
 from rarescan.io.storage.files import locate
 
 # Forked from a server that has done the imports, so that faults fall in the work itself.
@@ -143,6 +141,6 @@ class Trial:
             if (looks_complete or is_there) and table.read_bytes() != self.expected[name]:
                 raise Failure(f"{name} differs from an undisturbed run's")
         if looks_complete:
-            results = open_results(RunFolder.at(self.run))
+            results = rarescan.load(self.run)
             if not results.identical(self.shared["results"].assign_attrs(results.attrs)):
                 raise Failure("results.zarr differs from an undisturbed run's")
