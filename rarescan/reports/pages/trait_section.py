@@ -162,8 +162,8 @@ def _leading(view: RunView, name: str, tested: TraitView) -> Table:
         columns = [texts(spans.noun.capitalize(), view.set_names[rows])]
         if spans.noun == "set":
             chrom, start, end = spans.chrom[rows], spans.start[rows], spans.end[rows]
-            spans = zip(np.take(view.chromosomes, chrom), start, end, strict=True)
-            columns.append(texts("Position", ("{}:{}-{}".format(*span) for span in spans)))
+            places = zip(np.take(view.chromosomes, chrom), start, end, strict=True)
+            columns.append(texts("Position", ("{}:{}-{}".format(*place) for place in places)))
         columns.append(texts("Best test", np.take(tested.tests, test)))
         if len(tested.weightings) > 1:
             columns.append(texts("Best weighting", np.take(tested.weightings, weighting)))
