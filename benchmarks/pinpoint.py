@@ -24,9 +24,11 @@ import rarescan
 from benchmarks.cohorts import COVARIATES, cohort
 from benchmarks.measure import measure
 from rarescan.io.genotypes import Genotypes
+from rarescan.scanner.models.responses import BinomialResponse
+from rarescan.scanner.pinpoint.called import genotype_matrix
 from rarescan.scanner.pinpoint.hierarchical import fit_hierarchical
 from rarescan.scanner.pinpoint.ibmu import fit_ibmu
-from rarescan.scanner.pinpoint.locus import Locus, genotype_matrix
+from rarescan.scanner.pinpoint.locus import Locus
 from rarescan.scanner.pinpoint.two_group import fit_two_group
 from rarescan.scanner.priors import Predictors
 from rarescan.scanner.variants import VariantFilter, Variants
@@ -56,7 +58,7 @@ def paper_sized(covariates: int, relative_risk: float) -> dict[str, float]:
     seconds = {}
     for name, fit in fits.items():
         started = time.process_time()
-        fit(Locus.of(sparse.csc_array(genotypes), fixed, cases, binary=True))
+        fit(Locus.of(sparse.csc_array(genotypes), fixed, BinomialResponse.of(cases.astype(float))))
         seconds[name] = round(time.process_time() - started, 3)
     return seconds
 

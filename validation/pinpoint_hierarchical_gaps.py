@@ -22,6 +22,7 @@ from scipy.special import expit, ndtr
 from rarescan.errors import InputError
 from rarescan.scanner.fdr import estimate_fdr
 from rarescan.scanner.fdr.fit import CannotFit
+from rarescan.scanner.models.responses import BinomialResponse
 from rarescan.scanner.pinpoint.hierarchical import fit_hierarchical, local_fdr
 from rarescan.scanner.pinpoint.locus import Locus
 from rarescan.studies.designs.wecare import CASES, PEOPLE, Scenario
@@ -50,7 +51,9 @@ def with_shared_carriers(locus: Locus, effects: np.ndarray, rng: np.random.Gener
     logits = genotypes @ effects
     logits += brentq(lambda shift: expit(logits + shift).sum() - CASES, -30, 30)
     cases = rng.binomial(int(copies), expit(logits)).astype(float)
-    return Locus(genotypes, np.ones((PEOPLE, 1)), np.full(PEOPLE, copies), cases)
+    return Locus(
+        genotypes, np.ones((PEOPLE, 1)), BinomialResponse.of(cases, np.full(PEOPLE, copies))
+    )
 
 
 def z_values(scenario: Scenario, replicates: int) -> tuple[dict[str, np.ndarray], np.ndarray]:

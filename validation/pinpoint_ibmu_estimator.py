@@ -151,7 +151,7 @@ def measure(scenario: Scenario, replicates: int, rng: np.random.Generator) -> di
         root = np.linalg.cholesky(np.linalg.inv(precision))
         for rare, terms in (True, REGIONS), (False, np.arange(VARIANTS)):
             start = rng.permutation(VARIANTS) < FIRST_SIZE
-            chain = walk(predictors, root, terms, locus.totals, locus.people, start, rng)
+            chain = walk(predictors, root, terms, locus.response.totals, locus.people, start, rng)
             for inform, factors in bayes_factors(predictors, *chain).items():
                 found = factors >= BAYES_FACTOR_THRESHOLD
                 results[f"rare {rare}, inform {inform}"].append(

@@ -22,7 +22,9 @@ from scipy.special import expit
 import rarescan
 from rarescan.io.genotypes import Genotypes
 from rarescan.jobs.execution import open_executor
-from rarescan.scanner.pinpoint.locus import Locus, genotype_matrix
+from rarescan.scanner.models.responses import BinomialResponse, NormalResponse
+from rarescan.scanner.pinpoint.called import genotype_matrix
+from rarescan.scanner.pinpoint.locus import Locus
 from rarescan.scanner.variants import VariantFilter, Variants
 from rarescan.studies.designs.comparison import Outcome, by_hierarchical, by_two_group
 from rarescan.studies.designs.wecare import Replicate, Scenario
@@ -51,7 +53,8 @@ def on_real_genotypes(variants: Variants, people: int, binary: bool, rng) -> Rep
         values = rng.normal(genotypes @ harmful + covariate / 2)
         values -= fixed @ np.linalg.lstsq(fixed, values)[0]
         values /= values.std()
-    locus = Locus.of(genotypes, fixed, values.astype(float), binary=binary)
+    response = (BinomialResponse if binary else NormalResponse).of(values.astype(float))
+    locus = Locus.of(genotypes, fixed, response)
     return Replicate(locus, predictors.astype(float), harmful)
 
 

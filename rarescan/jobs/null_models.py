@@ -117,6 +117,13 @@ def fit_null_models(
     return whole
 
 
+def fit_null_model(
+    trait: Trait, design: Design, tie_breaks: Floats | None, offset: Floats | None = None
+) -> NullModel:
+    model = MODELS[trait.type]
+    return model.fit(trait.name, trait.values, design, offset=offset, tie_breaks=tie_breaks)
+
+
 def _fit_group(
     saved: SavedModels, cohort: Design, tie_breaks: Floats | None, group: UnfittedGroup
 ) -> FittedTraits:
@@ -126,8 +133,7 @@ def _fit_group(
 
     def fit(trait: Trait, offset: Floats | None) -> NullModel:
         assert design is not None
-        model = MODELS[kind]
-        return model.fit(trait.name, trait.values, design, offset=offset, tie_breaks=tie_breaks)
+        return fit_null_model(trait, design, tie_breaks, offset)
 
     models, fitted = [], []
     for trait, offsets in zip(group.traits, group.offsets, strict=True):
@@ -138,7 +144,7 @@ def _fit_group(
             result.failed[trait.name] = f"trait {trait.name!r} cannot be tested: {error}"
         else:
             fitted.append((trait, offsets))
-            result.records[trait.name] = _describe(trait, design, models[-1])
+            result.records[trait.name] = describe_trait(trait, design, models[-1])
     if fitted:
         saved_as = TraitGroup(group.number, tuple(result.records), kind, bool(group.offsets[0]))
         saved.write(saved_as, chromosomes[0], models)
@@ -148,7 +154,7 @@ def _fit_group(
     return result
 
 
-def _describe(trait: Trait, design: Design, model: NullModel) -> ScanTrait:
+def describe_trait(trait: Trait, design: Design, model: NullModel) -> ScanTrait:
     missing = np.isnan(trait.values)
     its_own: dict[str, Any] = {"reshaped": False} | model.describe(trait.values, design)
     return ScanTrait(

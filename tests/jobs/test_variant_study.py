@@ -56,7 +56,9 @@ def test_replicates_have_the_papers_shape():
         7,
         14,
     ]
-    assert np.mean([each.locus.totals.sum() for each in replicates]) == pytest.approx(705, abs=5)
+    assert np.mean([each.locus.response.totals.sum() for each in replicates]) == pytest.approx(
+        705, abs=5
+    )
     harmful = np.concatenate([each.harmful for each in replicates])
     positive = np.concatenate([each.predictors[:, 0] for each in replicates])
     shares = [harmful.mean(), positive[harmful].mean(), positive[~harmful].mean()]

@@ -13,7 +13,7 @@ from rarescan.errors import InputError
 from rarescan.jobs.execution import Executor
 from rarescan.jobs.pinpoint.members import Members
 from rarescan.jobs.pinpoint.trait import PreparedTrait
-from rarescan.options.pinpoint import PinpointSettings
+from rarescan.options.pinpoint import DEFAULT_TAU_SCALE, PinpointSettings
 from rarescan.scanner.annotation.vocabulary import column_key, lower_is_worse
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.association.catalogue import p_values
@@ -29,7 +29,7 @@ _MOST_RETRIES = 2
 _ROUGH_GLOBAL_FACTOR = 1.0  # log10; beyond it one chain's weight decides the estimate
 
 
-class Fitted(NamedTuple):
+class ModelOutput(NamedTuple):
     columns: dict[str, Floats]  # per variant, ending with q
     record: dict[str, Any]
     converged: bool = True
@@ -42,7 +42,7 @@ class Fitting:
     settings: PinpointSettings
     executor: Executor
 
-    def run(self) -> Fitted:
+    def run(self) -> ModelOutput:
         models = {
             "two-group": self._two_group,
             "hierarchical": self._hierarchical,
@@ -50,9 +50,9 @@ class Fitting:
         }
         return models[self.settings.model]()
 
-    def _two_group(self) -> Fitted:
+    def _two_group(self) -> ModelOutput:
         trait = self.trait
-        direction = self.settings.direction or ("up" if trait.locus.binary else "both")
+        direction = self.settings.direction or trait.locus.response.direction
         fit = self._sample(partial(fit_two_group, trait.locus, trait.design, direction=direction))
         posterior = fit.posterior
         columns = {"effect": trait.unit * fit.effects, "pip": posterior.probabilities}
@@ -65,9 +65,9 @@ class Fitting:
             columns | {"pip_error": posterior.errors, "q": fit.q}, record, posterior
         )
 
-    def _ibmu(self) -> Fitted:
+    def _ibmu(self) -> ModelOutput:
         trait, carried = self.trait, self.trait.carried
-        if not trait.locus.binary:
+        if trait.locus.response.cases is None:
             raise InputError(
                 "ibmu takes case-control traits. Use --model two-group or hierarchical"
             )
@@ -105,13 +105,13 @@ class Fitting:
         }
         return self._sampled({k: self._spread(v) for k, v in columns.items()}, record, posterior)
 
-    def _hierarchical(self) -> Fitted:
+    def _hierarchical(self) -> ModelOutput:
         trait, settings, carried = self.trait, self.settings, self.trait.carried
         fit = self._fit_hierarchical()
         neg_log10_p = -(np.log(2) + log_ndtr(-np.abs(fit.z))) / np.log(10)
         p, z = p_values(neg_log10_p), fit.z[carried]
         logs = fit.effects + np.outer([0, -1, 1], ndtri(0.975) * fit.errors)
-        risks = np.exp(logs) if trait.locus.binary else np.full_like(logs, np.nan)
+        risks = trait.locus.response.relative_risks(logs)
         columns = {"effect": trait.unit * fit.effects, "se": trait.unit * fit.errors}
         columns |= dict(zip(("relative_risk", "low", "high"), risks, strict=True))
         columns |= {"z": fit.z, "p": p, "neg_log10_p": neg_log10_p}
@@ -133,11 +133,11 @@ class Fitting:
                 trait.unit * fit.coefficient_errors,
             ),
         }
-        return Fitted(columns | {"q": self._spread(estimate.q)}, record)
+        return ModelOutput(columns | {"q": self._spread(estimate.q)}, record)
 
     def _fit_hierarchical(self) -> hierarchical.HierarchicalFit:
-        """One unscored singleton is a class of its own, and must not cost the user the fit."""
-        trait, scale = self.trait, self.settings.tau_scale or hierarchical.DEFAULT_TAU_SCALE
+        """Drops the flags for having a score if they separate, as one unscored singleton can."""
+        trait, scale = self.trait, self.settings.tau_scale or DEFAULT_TAU_SCALE
         fit = partial(hierarchical.fit_hierarchical, trait.locus, tau_scale=scale)
         n_scores = np.count_nonzero(trait.predictors.scales)
         if trait.predictors.flagged.any():
@@ -167,7 +167,7 @@ class Fitting:
 
     def _sampled(
         self, columns: dict[str, Floats], record: dict[str, Any], posterior: chains.Posterior
-    ) -> Fitted:
+    ) -> ModelOutput:
         diagnostics = posterior.diagnostics
         if not diagnostics.converged:
             default = chains.DEFAULT_SWEEPS * len(posterior.probabilities)
@@ -178,13 +178,14 @@ class Fitting:
                 f"Try --iterations {max(_LONGER * diagnostics.iterations, default)}"
             )
         record["diagnostics"] = diagnostics._asdict() | {"converged": diagnostics.converged}
-        return Fitted(columns, record, diagnostics.converged)
+        return ModelOutput(columns, record, diagnostics.converged)
 
     def _labels(self) -> list[dict[str, str]]:
         """What each of the design's columns after the intercept stands for."""
         return [{"predictor": name, "per": per} for name, per in self.trait.predictors.labels]
 
     def _spread(self, of_carried: Floats) -> Floats:
+        """Over all variants, with NaN for those without carriers."""
         values = np.full(self.trait.locus.n_variants, np.nan)
         values[self.trait.carried] = of_carried
         return values

@@ -14,19 +14,14 @@ from rarescan.errors import InputError
 from rarescan.io.phenotypes import Phenotypes
 from rarescan.io.runs.folder import RunFolder
 from rarescan.io.runs.record import PinpointRecord, PinpointTrait, as_json
-from rarescan.io.runs.results import (
-    Labelled,
-    ResultLayout,
-    Results,
-    TraitResults,
-)
+from rarescan.io.runs.results import Labelled, ResultLayout, Results, TraitResults
 from rarescan.io.storage.files import PathOrUrl
 from rarescan.io.storage.fingerprints import digest
 from rarescan.jobs.cohort import Cohort
 from rarescan.jobs.execution import Executor, open_executor
 from rarescan.jobs.inputs import Inputs, identity_of_cohort
 from rarescan.jobs.pinpoint.members import Members, find_members
-from rarescan.jobs.pinpoint.models import Fitted, Fitting
+from rarescan.jobs.pinpoint.models import Fitting, ModelOutput
 from rarescan.jobs.pinpoint.trait import PreparedTrait, prepare
 from rarescan.jobs.scan import conclude
 from rarescan.options import commands
@@ -34,15 +29,12 @@ from rarescan.options.base import takes
 from rarescan.options.pinpoint import PinpointSettings
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.disclosure import FEWEST_FOR_CASE_COUNTS, has_lone_carrier
+from rarescan.scanner.models import Design
 
 if TYPE_CHECKING:
     import xarray
 
-_MEASURES = (
-    "bayes_factor",
-    "pip",
-    "neg_log10_p",
-)  # the first that a model has ranks variants
+_MEASURES = ("bayes_factor", "pip", "neg_log10_p")  # the first that a model has ranks variants
 _TOP_ROWS = 10
 
 
@@ -113,7 +105,7 @@ def pinpoint(
     return cast("xarray.Dataset", conclude(run, report=options.report, load=True))
 
 
-_Fits = list[tuple[PreparedTrait, Fitted]]
+_Fits = list[tuple[PreparedTrait, ModelOutput]]
 
 
 def _fit_traits(
@@ -123,11 +115,12 @@ def _fit_traits(
     tie_breaks: Floats | None,
     executor: Executor,
 ) -> tuple[_Fits, dict[str, str]]:
-    fits, failed = [], {}
+    """The traits that could be fitted, and why each other one could not. Raises if none could."""
+    fits, failed, cohort = [], {}, Design.of(phenotypes.covariates, phenotypes.covariate_columns)
     for trait in phenotypes.traits:
         try:
             with threadpool_limits(1 if executor.client else executor.workers):
-                prepared = prepare(trait, phenotypes, members, settings, tie_breaks)
+                prepared = prepare(trait, cohort, members, settings, tie_breaks)
                 fits.append((prepared, Fitting(prepared, members, settings, executor).run()))
         except InputError as error:
             failed[trait.name] = f"trait {trait.name!r} cannot be fitted: {error}"
@@ -151,7 +144,7 @@ def _rows(cohort: Cohort, members: Members) -> pa.Table:
 
 
 def _notes(carriers: Floats, cases: Floats, *, converged: bool) -> Labelled:
-    """Each variant gets the first that applies."""
+    """The `note` column. Each variant gets the first note that applies."""
     applies = {
         "chains have not converged": np.full(len(carriers), not converged),
         "no carriers": carriers == 0,
@@ -167,17 +160,14 @@ def _write(run: RunFolder, record: PinpointRecord, rows: pa.Table, fits: _Fits) 
     results: list[TraitResults] = []
     level, people = record.settings.fdr, record.samples.cohort
     for trait, fitted in fits:
-        locus, q = trait.locus, fitted.columns["q"]
-        cases = locus.sum_over_carriers(locus.totals) if locus.binary else np.nan * locus.carriers
-        columns = {"carriers": locus.carriers, "cases": cases} | fitted.columns
-        results.append(
-            columns | {"note": _notes(locus.carriers, cases, converged=fitted.converged)}
-        )
+        carriers, cases, q = trait.carriers, trait.cases, fitted.columns["q"]
+        columns = {"carriers": carriers, "cases": cases} | fitted.columns
+        results.append(columns | {"note": _notes(carriers, cases, converged=fitted.converged)})
         strength = next(columns[name] for name in _MEASURES if name in columns)
-        lone = has_lone_carrier(locus.carriers, rows["maf"].to_numpy(), people)
+        lone = has_lone_carrier(carriers, rows["maf"].to_numpy(), people)
         shown = trait.carried[~lone[trait.carried]]
         best = shown[np.argsort(-strength[shown], kind="stable")][:_TOP_ROWS]
-        columns["cases"] = np.where(locus.carriers < FEWEST_FOR_CASE_COUNTS, np.nan, cases)
+        columns["cases"] = np.where(carriers < FEWEST_FOR_CASE_COUNTS, np.nan, cases)
         top = rows.select(["chrom", "pos", "ref", "alt"]).take(best)
         for name, values in columns.items():
             top = top.append_column(name, pa.array(values[best], mask=~np.isfinite(values[best])))

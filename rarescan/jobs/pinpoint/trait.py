@@ -8,27 +8,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rarescan.errors import InputError
-from rarescan.io.phenotypes import Phenotypes, Trait
+from rarescan.io.phenotypes import Trait
+from rarescan.io.runs.record import TraitRecord
+from rarescan.jobs.null_models import describe_trait, fit_null_model
 from rarescan.jobs.pinpoint.members import Members
 from rarescan.options.pinpoint import PinpointSettings
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.models import Design
-from rarescan.scanner.models.gaussian import GaussianModel
-from rarescan.scanner.models.logistic import LogisticModel, separating_covariates
-from rarescan.scanner.models.missing_calls import Baseline
-from rarescan.scanner.pinpoint.called import called_genotypes
+from rarescan.scanner.pinpoint.called import analysed_genotypes, called_genotypes
 from rarescan.scanner.pinpoint.locus import Locus
 from rarescan.scanner.priors import Predictors
-
-_CERTAIN = 1e-9  # a fitted risk this close to 0 or 1
-_OUTLYING = 6  # standard deviations, which 1 in 500 million normal values exceeds
 
 
 @dataclass(frozen=True)
 class PreparedTrait:
     name: str
     locus: Locus
-    unit: float  # of a quantitative trait's effects
+    carriers: Floats  # by variant, from the calls, whatever the locus holds
+    cases: Floats  # among those; NaN if the trait defines none
+    unit: float  # of the locus' effects, in the units that they are reported in
     predictors: Predictors
     design: Floats  # of the prior: variants by an intercept and the predictors' columns
     record: dict[str, Any]
@@ -36,56 +34,27 @@ class PreparedTrait:
 
     @property
     def carried(self) -> NDArray[np.int64]:
-        return np.flatnonzero(self.locus.carriers)
+        return np.flatnonzero(self.carriers)
 
 
 def prepare(
     trait: Trait,
-    phenotypes: Phenotypes,
+    cohort: Design,
     members: Members,
     settings: PinpointSettings,
     tie_breaks: Floats | None,
 ) -> PreparedTrait:
-    covariates, names = phenotypes.covariates, phenotypes.covariate_columns
-    messages = list(members.messages)
-    design = Design.of(
-        covariates, names, ~np.isnan(covariates).any(axis=1) & ~np.isnan(trait.values)
-    )
+    """Fit the trait's null model and add the locus to it. Raises `InputError` if it cannot."""
+    design, messages = cohort.subset(~np.isnan(trait.values)), list(members.messages)
     if lacking := np.sum(~np.isnan(trait.values) & ~design.included):
         messages.append(f"{lacking:,} people lack a covariate, so they were left out")
     if design.redundant:
         messages.append(f"redundant covariates were left out: {', '.join(design.redundant)}")
-    values, unit, counts = trait.values, 1.0, dict[str, Any]()
-    fitted: Any
-    if trait.binary:
-        fitted = LogisticModel.fit(trait.name, values, design)
-        risks = values - fitted.residuals
-        certain = design.included & (np.minimum(risks, 1 - risks) < _CERTAIN)
-        if certain.any():
-            separating = separating_covariates(design, risks[design.included]) or ["covariates"]
-            messages.append(
-                f"separation: {', '.join(separating)} predicts the status of {certain.sum():,} "
-                "people perfectly, so they were left out"
-            )
-            design = Design.of(covariates, names, design.included & ~certain)
-        cases = int(values[design.included].sum())
-        counts = {"cases": cases, "controls": len(design.basis) - cases}
-        counts["case_label"] = trait.case_label
-    else:
-        transform = settings.transform == "inverse-normal"
-        fitted = GaussianModel.fit(trait.name, values, design, tie_breaks=tie_breaks)
-        values, unit = fitted.residuals, fitted.unit
-        if not transform and (furthest := np.abs(values[design.included]).max()) > _OUTLYING:
-            messages.append(
-                f"a value lies {furthest:.0f} standard deviations out. The models take residuals "
-                "to be normal, so one outlier can make a discovery. Try without --transform none"
-            )
-
-    baseline, variants = (
-        Baseline(design.included, fitted.residuals, getattr(fitted, "risks", None)),
-        members.variants,
-    )
-    genotypes, shifts, one_sided = called_genotypes(variants.carriers, variants.maf, baseline)
+    model = fit_null_model(trait, design, tie_breaks)
+    null = model.regression(trait.values, design, transformed=tie_breaks is not None)
+    messages += null.cautions
+    included, variants = null.design.included, members.variants
+    genotypes, shifts, one_sided = called_genotypes(variants.carriers, variants.maf, null.baseline)
     if one_sided.any():
         messages.append(
             f"{one_sided.sum():,} variants were called in cases alone or in controls alone, so "
@@ -97,24 +66,23 @@ def prepare(
             f"{'only one person' if n_carriers else 'nobody'} who has the trait and every "
             "covariate carries a variant of the locus"
         )
-    locus = Locus.of(
-        genotypes, design.basis, values[design.included], binary=trait.binary, shifts=shifts
-    )
-    predictors = _predictors(members.predictors[locus.carriers > 0], settings.prior, messages)
-    record = {
-        "type": trait.type,
-        "samples": len(design.basis),
-        "missing": int(np.isnan(trait.values).sum()),
-        "covariates": list(dict.fromkeys(design.names[1:])),
-        **counts,
-        "without_carriers": int(np.sum(locus.carriers == 0)),
-    }
+    carriers = np.diff(genotypes.indptr).astype(float)
+    is_case = model.groups_among(np.flatnonzero(included)).get("case")
+    cases = np.nan * carriers if is_case is None else is_case.astype(float) @ (genotypes != 0)
+    analysed = analysed_genotypes(genotypes, model, included)
+    locus = Locus.of(analysed, null.covariates, null.response.shifted(shifts))
+    predictors = _predictors(members.predictors[carriers > 0], settings.prior, messages)
+    described = describe_trait(trait, null.design, model)
+    record = {name: getattr(described, name) for name in TraitRecord.__struct_fields__}
+    record["without_carriers"] = int(np.sum(carriers == 0))
     columns = predictors.design(members.predictors)
-    return PreparedTrait(trait.name, locus, unit, predictors, columns, record, messages)
+    return PreparedTrait(
+        trait.name, locus, carriers, cases, null.unit, predictors, columns, record, messages
+    )
 
 
 def _predictors(values: Floats, names: Sequence[str], messages: list[str]) -> Predictors:
-    """Without the columns that say nothing new about the carried variants.
+    """From carried variants by `names`, less the columns that add nothing to those before them.
 
     Scores are often missing together, and then one flag for having a value serves them all.
     """

@@ -6,8 +6,8 @@ variant i in person j if its MAF is at most T, and r holds the residuals.
 A permutation gives a set's C carriers C residuals drawn without replacement, whoever they are. So
 one table, holding the first few hundred draws of 64 permutations, serves every set, each from a
 place of its own. Odd rows hold the draws and even rows the sums before them, so a variant's run of
-new carriers costs two rows however long it is. For a binary trait each set fills the table itself,
-drawing each carrier's status by their own risk and keeping the number of cases.
+new carriers costs two rows however long it is. The null model fills the table, for all sets at once
+or for each in turn (see models/permutations.py).
 """
 
 from typing import NamedTuple
@@ -21,9 +21,9 @@ from rarescan.scanner.association.burden import set_burdens
 from rarescan.scanner.association.vt import Thresholds, best_threshold_details, thresholds_of
 from rarescan.scanner.jit import kernel
 from rarescan.scanner.models import NullModel
-from rarescan.scanner.models.small_counts.cases import case_chance
-from rarescan.scanner.numerics.lanes import SINGLES, aligned, exceeds, larger, load, splat, store
-from rarescan.scanner.numerics.streams import below, stream_key, subkey, uniform
+from rarescan.scanner.models.permutations import WIDTH, Permutations, Singles
+from rarescan.scanner.numerics.lanes import SINGLES, aligned, larger, load, splat, store
+from rarescan.scanner.numerics.streams import below, stream_key
 from rarescan.scanner.scores.genotypes import (
     AnalysedGenotypes,
     SetMatrix,
@@ -32,12 +32,9 @@ from rarescan.scanner.scores.genotypes import (
 )
 from rarescan.scanner.scores.set_scores import SetCovariance, SetScores
 
-Singles = NDArray[np.float32]
-
 DEFAULT_PERMUTATIONS = 10_000
 CLEARLY_NULL = 100  # permutations at least as extreme; the p-value's error is then 10% or less
 
-_WIDTH = 4 * SINGLES  # permutations in a table
 _LARGEST_SHIFT = 128
 _LONG_RUN = 6
 _TIE = 2e-5  # well above the rounding of single-precision sums
@@ -57,22 +54,19 @@ class _Sums(NamedTuple):
 
 
 def vt_permutation(scores: SetScores, model: NullModel) -> Outcome:
-    options, risks = scores.options, model.permutation_risks
+    options = scores.options
     thresholds, sums = scores.covariance.shared(_threshold_sums)
     two_sided = options.vt_direction == "both"
     z, best = _observed(scores.burdens(thresholds.steps), sums, two_sided)
     details = best_threshold_details(thresholds, z, best)
     observed = np.abs(details["statistic"]) if two_sided else details["statistic"]
     testable = ~np.isnan(scores.covariance.shared(set_burdens).variances)
-    cohort, variances = scores.covariance.cohort, scores.covariance.genotypes.projection.variances
     extreme, done = _count_extremes(
         sums,
         np.flatnonzero(testable),
         observed - _TIE * np.maximum(np.abs(observed), 1),
         two_sided,
-        model.residuals[cohort][variances[cohort] > 0],
-        risks,
-        float(risks[cohort].sum().round()),
+        model.permutations(scores.covariance.cohort),
         options.permutations or DEFAULT_PERMUTATIONS,
         options.permutations is None,
         stream_key(options.seed, model.trait, "vt-perm"),
@@ -141,11 +135,11 @@ def _add_terms(
         ):
             length += 1
         if length < _LONG_RUN:
-            offsets[end], values[end] = (2 * row + 1) * _WIDTH, value
+            offsets[end], values[end] = (2 * row + 1) * WIDTH, value
             end, entry = end + 1, entry + 1
         else:
-            offsets[end], values[end] = 2 * row * _WIDTH, -value
-            offsets[end + 1], values[end + 1] = 2 * (row + length) * _WIDTH, value
+            offsets[end], values[end] = 2 * row * WIDTH, -value
+            offsets[end + 1], values[end + 1] = 2 * (row + length) * WIDTH, value
             end, entry = end + 2, entry + length
     return end
 
@@ -162,48 +156,6 @@ def _observed(step_scores: Floats, sums: _Sums, two_sided: bool) -> tuple[Floats
             if height > highest:
                 best[i], highest = step, height
     return z, best
-
-
-@kernel
-def _draw_residuals(table: Singles, residuals: Floats, key: int, first: int) -> None:
-    """Column c gets the start of permutation `first + c`, whatever the number of rows."""
-    swaps = np.empty(len(table) // 2, np.int64)
-    for column in range(_WIDTH):
-        column_key = subkey(key, first + column)
-        for row in range(len(swaps)):
-            other = swaps[row] = row + below(column_key, row, len(residuals) - row)
-            residuals[row], residuals[other] = residuals[other], residuals[row]
-            table[2 * row + 1, column] = residuals[row]
-        for row in range(len(swaps) - 1, -1, -1):
-            residuals[row], residuals[swaps[row]] = residuals[swaps[row]], residuals[row]
-    sums, table[0] = np.zeros(_WIDTH), 0
-    for row in range(len(swaps)):
-        for column in range(_WIDTH):
-            sums[column] += table[2 * row + 1, column]
-            table[2 * row + 2, column] = sums[column]
-
-
-@kernel
-def _draw_statuses(
-    table: Singles, uniforms: Singles, risks: Floats, n_people: int, n_cases: float
-) -> None:
-    """Draw r is the residual of a person with `risks[r]`, keeping `n_cases` in all."""
-    table[0] = 0
-    for offset in range(0, _WIDTH, SINGLES):
-        cases_left, risk_left = splat(np.float32(n_cases)), n_cases
-        for row in range(len(risks)):
-            for_, against = case_chance(risks[row], n_people - row, risk_left)
-            odds_for = cases_left * for_
-            whole = odds_for + ((n_people - row) - cases_left) * against
-            is_case = exceeds(odds_for, load(uniforms, row * _WIDTH + offset) * whole)
-            store(table, (2 * row + 1) * _WIDTH + offset, is_case - risks[row])
-            cases_left -= is_case
-            risk_left -= risks[row]
-            store(
-                table,
-                (2 * row + 2) * _WIDTH + offset,
-                (n_cases - cases_left) - (n_cases - risk_left),
-            )
 
 
 @kernel
@@ -235,37 +187,25 @@ def _count_extremes(
     active: Indexes,
     observed: Floats,
     two_sided: bool,
-    residuals: Floats,
-    risks: Floats,
-    n_cases: float,
+    null: Permutations,
     permutations: int,
     stop_early: bool,
     key: int,
 ) -> tuple[Indexes, Indexes]:
     extreme, done = np.zeros(len(observed), np.int64), np.zeros(len(observed), np.int64)
-    mirror, maxima = np.float32(-1.0 if two_sided else 1.0), np.empty(_WIDTH, np.float32)
+    mirror, maxima = np.float32(-1.0 if two_sided else 1.0), np.empty(WIDTH, np.float32)
     n_active = len(active)
-    for first in range(0, permutations, _WIDTH):
+    for first in range(0, permutations, WIDTH):
         n_rows = 0
         for i in active[:n_active]:
             n_rows = max(n_rows, sums.people_starts[i + 1] - sums.people_starts[i] + sums.shifts[i])
-        table, uniforms = (
-            _aligned_table(2 * n_rows + 1),
-            _aligned_table(n_rows if len(risks) else 0),
-        )
-        if len(risks):
-            for column in range(_WIDTH):
-                for row in range(n_rows):
-                    uniforms[row, column] = uniform(subkey(key, first + column), row) * (1 - 1e-7)
-        else:
-            _draw_residuals(table, residuals, key, first)
-        width, still_active = min(_WIDTH, permutations - first), 0
+        table, uniforms = _aligned_table(2 * n_rows + 1), _aligned_table(n_rows)
+        null.draw_for_all(table, uniforms, key, first)
+        width, still_active = min(WIDTH, permutations - first), 0
         for i in active[:n_active]:
             own = table[2 * sums.shifts[i] :]
-            if len(risks):
-                people = sums.people[sums.people_starts[i] : sums.people_starts[i + 1]]
-                n_people = max(len(residuals), len(people))  # stand-ins may outnumber the cohort
-                _draw_statuses(own, uniforms[sums.shifts[i] :], risks[people], n_people, n_cases)
+            carriers = sums.people[sums.people_starts[i] : sums.people_starts[i + 1]]
+            null.draw_for_set(own, uniforms[sums.shifts[i] :], carriers)
             _maxima(sums, i, own, mirror, maxima)
             hits, limit = 0, observed[i]
             for column in range(width):
@@ -282,5 +222,5 @@ def _count_extremes(
 @kernel
 def _aligned_table(n_rows: int) -> Singles:
     """Rows that start on cache lines, which halves the time to read them."""
-    space = np.empty(n_rows * _WIDTH + SINGLES, np.float32)
-    return aligned(space, n_rows * _WIDTH).reshape(n_rows, _WIDTH)
+    space = np.empty(n_rows * WIDTH + SINGLES, np.float32)
+    return aligned(space, n_rows * WIDTH).reshape(n_rows, WIDTH)

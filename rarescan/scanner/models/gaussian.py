@@ -17,14 +17,16 @@ from rarescan.scanner.array_types import Floats
 from rarescan.scanner.models.design import REDUNDANT, Design
 from rarescan.scanner.models.likelihood.curves import normal_curve, winsorised_sd
 from rarescan.scanner.models.likelihood.fit import RANK_NORMAL, TRAIT_UNITS, ConditionalFit
-from rarescan.scanner.models.missing_calls import Baseline
-from rarescan.scanner.models.null_model import NullModel
+from rarescan.scanner.models.missing_calls import NormalBaseline
+from rarescan.scanner.models.null_model import NullModel, Regression
+from rarescan.scanner.models.responses import NormalResponse
 from rarescan.scanner.models.stand_ins import imputed_calls
 from rarescan.scanner.models.transform import inverse_normal, normalised_residuals
 from rarescan.scanner.scores.genotypes import Projection, weighted_sums
 from rarescan.scanner.scores.set_scores import SetScores
 from rarescan.scanner.sets import VariantSets
 
+_OUTLYING = 6  # standard deviations, which 1 in 500 million normal values exceeds
 _MOST_TIED = 0.15  # share of people with the commonest value
 _MOST_UNEVEN = 0.005  # share of the variation in the residuals' sizes that covariates explain
 
@@ -116,7 +118,7 @@ class GaussianModel(NullModel):
         """Each score is divided by the called people's spread, so the covariance stays shared."""
         if not len((uncalled := scores.covariance.shared(imputed_calls)).people):
             return scores, self
-        spreads = Baseline(self.projection.included, self.residuals).spreads(uncalled)
+        spreads = NormalBaseline(self.projection.included, self.residuals).spreads(uncalled)
         return replace(scores, values=scores.values / spreads, spreads=spreads), self
 
     def effects(
@@ -137,6 +139,18 @@ class GaussianModel(NullModel):
         se = details["se"] * np.sqrt((1 - explained) * (degrees + 1) / degrees)
         details = details | {"statistic": details["effect"] / se, "se": se}
         return _log_tail_of_explained(explained, degrees), details
+
+    def regression(self, values: Floats, design: Design, *, transformed: bool) -> Regression:
+        residuals, cautions = self.residuals[design.included], []
+        if not transformed and (furthest := np.abs(residuals).max()) > _OUTLYING:
+            cautions.append(
+                f"a value lies {furthest:.0f} standard deviations out. The models take residuals "
+                "to be normal, so one outlier can make a discovery. Try without --transform none"
+            )
+        covariates = self.projection.basis[design.included, : design.basis.shape[1]]
+        baseline = NormalBaseline(design.included, self.residuals)
+        response = NormalResponse.of(residuals)
+        return Regression(design, covariates, response, baseline, self.unit, cautions)
 
     @classmethod
     def signal_fits(cls, models: Sequence[Self]) -> list[ConditionalFit]:

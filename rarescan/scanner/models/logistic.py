@@ -14,12 +14,14 @@ from rarescan.scanner.array_types import Floats
 from rarescan.scanner.models.design import REDUNDANT, Design
 from rarescan.scanner.models.likelihood.curves import logistic_curve
 from rarescan.scanner.models.likelihood.fit import LOG_ODDS, ConditionalFit
-from rarescan.scanner.models.missing_calls import Baseline
-from rarescan.scanner.models.null_model import NullModel
+from rarescan.scanner.models.missing_calls import BinomialBaseline
+from rarescan.scanner.models.null_model import NullModel, Regression
+from rarescan.scanner.models.responses import BinomialResponse
 from rarescan.scanner.models.small_counts.burden import correct_log_tails, firth_estimates
 from rarescan.scanner.models.small_counts.skat import small_count_log_tails
 from rarescan.scanner.models.small_counts.skat_o import sampled_best_mixture
 from rarescan.scanner.models.stand_ins import imputed_calls, with_stand_ins
+from rarescan.scanner.models.status_permutations import StatusPermutations
 from rarescan.scanner.numerics.streams import stream_key
 from rarescan.scanner.scores.genotypes import Projection, no_rows
 from rarescan.scanner.scores.set_scores import SetScores
@@ -38,6 +40,7 @@ class LogisticModel(NullModel):
     is_discrete = True
 
     risks: Floats  # fitted probabilities, with zeros for people left out
+    offset: Floats | None = None  # as given to `fit`; None once saved
 
     @classmethod
     def fit(
@@ -66,6 +69,7 @@ class LogisticModel(NullModel):
             residuals=design.spread((cases - risks) * informative),
             degrees=design.degrees,
             risks=design.spread(risks * informative),
+            offset=offset,
         )
 
     def describe(self, values: Floats, design: Design) -> dict[str, Any]:
@@ -116,7 +120,7 @@ class LogisticModel(NullModel):
         """At a selective site, each carrier's risk is fitted again among the people called."""
         if not len((uncalled := scores.covariance.shared(imputed_calls)).people):
             return scores, self
-        baseline = Baseline(self.projection.included, self.residuals, self.risks)
+        baseline = BinomialBaseline(self.projection.included, self.residuals, self.risks)
         if not len(selective := np.flatnonzero(baseline.selective(uncalled))):
             return scores, self
         shifts = baseline.log_odds_shifts(uncalled, selective)
@@ -136,9 +140,24 @@ class LogisticModel(NullModel):
     def groups_among(self, people: NDArray[np.integer]) -> dict[str, NDArray[np.bool_]]:
         return {"case": self.residuals[people] > 0, "control": self.residuals[people] < 0}
 
-    @property
-    def permutation_risks(self) -> Floats:
-        return self.risks
+    def permutations(self, cohort: slice) -> StatusPermutations:
+        people, cases = np.count_nonzero(self.included[cohort]), self.risks[cohort].sum().round()
+        return StatusPermutations(self.risks, int(people), float(cases))
+
+    def regression(self, values: Floats, design: Design, *, transformed: bool) -> Regression:
+        """People whose status is certain are left out, as their log odds have no finite fit."""
+        risks, cautions = values - self.residuals, []
+        if (certain := design.included & (np.minimum(risks, 1 - risks) < _CERTAIN)).any():
+            names = separating_covariates(design, risks[design.included]) or ["covariates"]
+            cautions.append(
+                f"separation: {', '.join(names)} predicts the status of {certain.sum():,} "
+                "people perfectly, so they were left out"
+            )
+            design = design.subset(~certain)
+        offsets = None if self.offset is None else self.offset[design.included]
+        response = BinomialResponse.of(values[design.included], offsets=offsets)
+        baseline = BinomialBaseline(design.included, self.residuals, self.risks)
+        return Regression(design, design.basis, response, baseline, 1.0, cautions)
 
     def has_normal_tails(self, options: AssociationOptions) -> bool:
         return options.binary_tails == "normal"

@@ -5,6 +5,7 @@ carrier is likely a case with no effect at all. Such a site is *selective*: the 
 called people depart from everyone's. Its carriers are then judged against the called alone.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -44,23 +45,30 @@ class Uncalled(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Baseline:
+class Baseline(ABC):
     """A trait without the effect in question. Arrays are over the cohort."""
 
     included: NDArray[np.bool_]
     residuals: Floats  # 0 for people left out
-    risks: Floats | None = None  # of a binary trait, and 0 for people left out
 
+    @abstractmethod
     def selective(self, uncalled: Uncalled) -> NDArray[np.bool_]:
         """For each variant, whether the called differ from everyone in mean or in variance."""
-        if self.risks is None:
-            means, _, errors = self._moments(uncalled)
-            return _departs(means, errors) | (self.spreads(uncalled) != 1)
-        variances = self.risks * (1 - self.risks)
-        lost, whole = _power_sums(uncalled, variances)[0], variances.sum()
-        left = np.maximum(whole - lost, 1e-9)
-        excess = self.residuals.sum() * lost / whole - _power_sums(uncalled, self.residuals)[0]
-        return _departs(excess / left, np.sqrt(lost / whole / left))
+
+    @abstractmethod
+    def shifts(self, group: NDArray[np.bool_], people: NDArray[np.integer]) -> Floats:
+        """How far the linear predictor of some `people` lies from the null, given their `group`."""
+
+    def uninformative(self, uncalled: Uncalled, variants: Indexes) -> NDArray[np.bool_]:
+        """For each of these variants, whether being called settles a person's trait."""
+        return np.zeros(len(variants), bool)
+
+
+@dataclass(frozen=True)
+class NormalBaseline(Baseline):
+    def selective(self, uncalled: Uncalled) -> NDArray[np.bool_]:
+        means, _, errors = self._moments(uncalled)
+        return _departs(means, errors) | (self.spreads(uncalled) != 1)
 
     def spreads(self, uncalled: Uncalled) -> Floats:
         """The called people's standard deviation over everyone's, or 1 if it does not depart."""
@@ -87,34 +95,12 @@ class Baseline:
         ratios *= left / (left - 1) * (people - 1) / people
         return m1 / np.sqrt(variance), ratios, np.sqrt(lost / people / left)
 
-    def log_odds_shifts(self, uncalled: Uncalled, variants: Indexes) -> Floats:
-        """The d at which the called people's expit(logit(risk) + d) add up to their cases.
-
-        It is infinite if they are all cases or all controls.
-        """
-        return _log_odds_shifts(uncalled, variants, *self._binned)
-
-    @cached_property
-    def _binned(self) -> tuple[Indexes, Floats, Floats]:
-        """Each person's bin of risk and status, and by those the people and their summed risks."""
-        assert self.risks is not None
-        bins = np.rint(_BINS_PER_LOGIT * logit(self.risks.clip(1e-12, 1 - 1e-12))).astype(np.int64)
-        bins = np.where(self.included, bins - bins[self.included].min(), 0)
-        codes, size = 2 * bins + (self.residuals > 0), 2 * bins.max() + 2
-        people, risks = (np.bincount(codes, each, size) for each in (self.included, self.risks))
-        return codes, people.astype(float), risks.astype(float)
-
     def shifts(self, group: NDArray[np.bool_], people: NDArray[np.integer]) -> Floats:
-        """How far the trait of some `people` is expected to lie from the null, given their `group`.
+        """Each residual less everyone's residual at the same quantile.
 
-        It is in log odds for a binary trait. Otherwise it is each residual less everyone's
-        residual at the same quantile, so that without it the group is distributed as everyone is.
-        In the tails it is constant, which keeps a large effect large.
+        Without it the group is distributed as everyone is. In the tails it is constant, which
+        keeps a large effect large.
         """
-        if self.risks is not None:
-            others = np.flatnonzero(self.included & ~group).astype(np.int32)
-            uncalled = Uncalled(np.array([0, len(others)]), others)
-            return self.log_odds_shifts(uncalled, np.arange(1)).repeat(len(people))
         order, sums = self._ranked
         own = self.residuals[order[group[order]]]
         tail = min(max(int(_TAIL_SHARE * len(own)), _TAIL_PEOPLE), (len(own) - 1) // 2)
@@ -127,6 +113,42 @@ class Baseline:
     def _ranked(self) -> tuple[Indexes, Floats]:
         order = np.flatnonzero(self.included)[np.argsort(self.residuals[self.included])]
         return order, np.append(0, np.cumsum(self.residuals[order]))
+
+
+@dataclass(frozen=True)
+class BinomialBaseline(Baseline):
+    risks: Floats  # 0 for people left out
+
+    def selective(self, uncalled: Uncalled) -> NDArray[np.bool_]:
+        variances = self.risks * (1 - self.risks)
+        lost, whole = _power_sums(uncalled, variances)[0], variances.sum()
+        left = np.maximum(whole - lost, 1e-9)
+        excess = self.residuals.sum() * lost / whole - _power_sums(uncalled, self.residuals)[0]
+        return _departs(excess / left, np.sqrt(lost / whole / left))
+
+    def shifts(self, group: NDArray[np.bool_], people: NDArray[np.integer]) -> Floats:
+        others = np.flatnonzero(self.included & ~group).astype(np.int32)
+        uncalled = Uncalled(np.array([0, len(others)]), others)
+        return self.log_odds_shifts(uncalled, np.arange(1)).repeat(len(people))
+
+    def uninformative(self, uncalled: Uncalled, variants: Indexes) -> NDArray[np.bool_]:
+        return np.isinf(self.log_odds_shifts(uncalled, variants))
+
+    def log_odds_shifts(self, uncalled: Uncalled, variants: Indexes) -> Floats:
+        """The d at which the called people's expit(logit(risk) + d) add up to their cases.
+
+        It is infinite if they are all cases or all controls.
+        """
+        return _log_odds_shifts(uncalled, variants, *self._binned)
+
+    @cached_property
+    def _binned(self) -> tuple[Indexes, Floats, Floats]:
+        """Each person's bin of risk and status, and by those the people and their summed risks."""
+        bins = np.rint(_BINS_PER_LOGIT * logit(self.risks.clip(1e-12, 1 - 1e-12))).astype(np.int64)
+        bins = np.where(self.included, bins - bins[self.included].min(), 0)
+        codes, size = 2 * bins + (self.residuals > 0), 2 * bins.max() + 2
+        people, risks = (np.bincount(codes, each, size) for each in (self.included, self.risks))
+        return codes, people.astype(float), risks.astype(float)
 
 
 def _departs(sizes: Floats, errors: Floats) -> NDArray[np.bool_]:

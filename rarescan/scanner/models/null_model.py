@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +12,26 @@ from rarescan.options.scan import AssociationOptions
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.models.design import Design
 from rarescan.scanner.models.likelihood.fit import ConditionalFit
+from rarescan.scanner.models.missing_calls import Baseline
+from rarescan.scanner.models.permutations import Permutations, ResidualPermutations
+from rarescan.scanner.models.responses import Response
 from rarescan.scanner.scores.genotypes import AnalysedGenotypes, Projection, analyse, variant_sums
 from rarescan.scanner.scores.set_scores import SetCovariance, SetScores
 from rarescan.scanner.sets import VariantSets
 from rarescan.scanner.variants import CarrierLists
 
 NOTABLE_Z = 1.5  # nearer the mean than this, a normal tail is good enough for any model
+
+
+class Regression(NamedTuple):
+    """A null model as a regression to which the genotypes of `NullModel.analyse` can be added."""
+
+    design: Design  # its people, who are the rows of `covariates` and `response`
+    covariates: Floats
+    response: Response
+    baseline: Baseline  # by which missing calls are judged
+    unit: float  # of the linear predictor, in the units that effects are reported in
+    cautions: list[str]  # what the user must know about the trait
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,10 +137,16 @@ class NullModel(ABC):
         """Which of these people are in each group that the trait defines, such as the cases."""
         return {}
 
-    @property
-    def permutation_risks(self) -> Floats:
-        """The chances by which statuses are drawn anew. Empty if residuals are simply permuted."""
-        return np.empty(0)
+    def permutations(self, cohort: slice) -> Permutations:
+        """How residuals are drawn anew. `cohort` selects the rows that are not stand-ins."""
+        return ResidualPermutations(self.residuals[cohort][self.included[cohort]])
+
+    @abstractmethod
+    def regression(self, values: Floats, design: Design, *, transformed: bool) -> Regression:
+        """The exact likelihood of a model just fitted to these values and this design.
+
+        `transformed` says whether `fit` was given `tie_breaks`.
+        """
 
     def has_normal_tails(self, options: AssociationOptions) -> bool:
         """If not, tests call the three methods below, which need carriers."""

@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from rarescan.scanner.array_types import Floats
+from rarescan.scanner.models import NullModel
 from rarescan.scanner.models.missing_calls import Baseline, Uncalled
-from rarescan.scanner.pinpoint.locus import genotype_matrix
+from rarescan.scanner.ragged import owners_of
 from rarescan.scanner.variants import CarrierLists
 
 _FEWEST_SHARED, _LEAST_SHARE = 2, 0.1  # of a variant's called carriers, to be linked to a site
@@ -17,24 +18,22 @@ _FEWEST_SHARED, _LEAST_SHARE = 2, 0.1  # of a variant's called carriers, to be l
 class CalledGenotypes(NamedTuple):
     genotypes: sparse.csc_array  # included people by variants
     shifts: Floats  # by included person, as in `Baseline.shifts`
-    one_sided: NDArray[np.bool_]  # variants called in cases or controls alone, and so emptied
+    one_sided: NDArray[np.bool_]  # variants emptied, as being called there settles the trait
 
 
 def called_genotypes(carriers: CarrierLists, maf: Floats, baseline: Baseline) -> CalledGenotypes:
-    """Each carrier at a selective site is expected to be like the people called there.
+    """Genotypes with no missing calls, and the shift that each person's linear predictor needs.
 
-    That also bears on their other variants. So the carriers of a variant linked to the site are all
-    judged by whether they were called there, which keeps its null mean at zero. Someone whom
-    several sites concern takes the most selective one's shift.
+    A carrier at a selective site (see models/missing_calls.py) is expected to be like the people
+    called there. That bears on their other variants too, so all carriers of a variant linked to
+    the site are shifted by whether they were called there, which keeps its null mean at zero.
+    Someone whom several sites concern takes the most selective one's shift.
     """
     included = baseline.included
     uncalled = Uncalled.of(carriers, included)
     selective = baseline.selective(uncalled)
     one_sided = np.zeros(len(maf), bool)
-    if baseline.risks is not None:
-        one_sided[selective] = np.isinf(
-            baseline.log_odds_shifts(uncalled, np.flatnonzero(selective))
-        )
+    one_sided[selective] = baseline.uninformative(uncalled, np.flatnonzero(selective))
     # A frequency of 0 makes a missing call no copy.
     genotypes = genotype_matrix(carriers, np.where(selective, 0, maf), included)
     genotypes.data[one_sided.repeat(np.diff(genotypes.indptr))] = 0
@@ -53,3 +52,26 @@ def called_genotypes(carriers: CarrierLists, maf: Floats, baseline: Baseline) ->
             if (rows := concerned & group[people]).any():
                 shifts[rows] = baseline.shifts(group, people[rows])
     return CalledGenotypes(genotypes, shifts, one_sided)
+
+
+def analysed_genotypes(
+    genotypes: sparse.csc_array, model: NullModel, included: NDArray[np.bool_]
+) -> sparse.csc_array:
+    """Included people by variants, from copies to the values that enter the model's likelihood."""
+    people = np.flatnonzero(included).astype(np.int32)[genotypes.indices]
+    lists = CarrierLists(genotypes.indptr.astype(np.int64), people, genotypes.data.astype("f4"))
+    analysed, shape = model.analyse(lists), (len(included), genotypes.shape[1])
+    return sparse.csc_array((analysed.values, analysed.people, analysed.starts), shape)[included]
+
+
+def genotype_matrix(
+    carriers: CarrierLists, maf: Floats, included: NDArray[np.bool_]
+) -> sparse.csc_array:
+    """Included people by variants. A missing call takes the mean rounded to whole copies."""
+    missing = np.rint(2 * maf)[owners_of(carriers.starts)]
+    copies = np.where(np.isnan(carriers.copies), missing, carriers.copies)
+    matrix = sparse.csc_array(
+        (copies, carriers.samples, carriers.starts), shape=(len(included), len(maf))
+    )[np.flatnonzero(included)]
+    matrix.eliminate_zeros()
+    return matrix

@@ -12,7 +12,6 @@ from rarescan.errors import InputError
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.fdr.fit import tail_fdr
 
-DEFAULT_CHAINS = 4
 DEFAULT_SWEEPS = 2000  # a sweep is as many iterations as there are variants
 FEWEST_SWEEPS, MOST_SWEEPS = 40, 10**6
 LARGEST_R_HAT = 1.05

@@ -16,11 +16,12 @@ from scipy.sparse.csgraph import connected_components
 from scipy.special import ndtr
 
 from rarescan.errors import InputError
+from rarescan.options.pinpoint import DEFAULT_TAU_SCALE
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.fdr.empirical_null import empirical_null
+from rarescan.scanner.models import Response
 from rarescan.scanner.pinpoint.locus import Locus
 
-DEFAULT_TAU_SCALE = 1.0
 MOST_LINKED = 5000  # variants joined by shared carriers, whose matrix is dense
 
 _MOST_STEPS = 300
@@ -69,35 +70,37 @@ def fit_hierarchical(
 ) -> HierarchicalFit:
     """`predictors` is variants by predictors. tau is half-normal unless `tau_squared` fixes it.
 
-    For a quantitative trait, both are in units of the residual standard deviation.
+    Both are relative to the dispersion, where the response has one to estimate.
     """
     genotypes, n_covariates = locus.genotypes, locus.covariates.shape[1]
     second_stage = np.column_stack([np.ones(locus.n_variants), predictors])
     fixed = np.hstack([locus.covariates, genotypes @ second_stage])
     _check_is_identified(locus, fixed)
-    groups = _linked_groups(locus)
+    response, groups = locus.response, _linked_groups(locus)
+    degrees = locus.people.sum() - fixed.shape[1]
     linear = locus.covariates @ locus.fit_covariates(np.zeros(len(fixed)))[0]
     for _ in range(_MOST_STEPS):
-        residuals, weights = locus.residuals_and_weights(linear)
+        residuals, weights = response.derivatives(linear)
         columns = np.column_stack([fixed, linear + residuals / weights])
         weighted = weights[:, None] * columns
         eigenvalues, vectors = _eigen(locus, weights, groups)
         model = _Rotated(
             eigenvalues, _rotate(vectors, genotypes.T @ weighted), columns.T @ weighted
         )
-        if locus.sum_of_squares is not None:
-            model.fixed[-1, -1] = locus.sum_of_squares
-        ratio = _posterior_mean(locus, model, tau_scale) if tau_squared is None else tau_squared
+        model.fixed[-1, -1] = response.working_squares(model.fixed[-1, -1])
+        ratio = tau_squared
+        if ratio is None:
+            ratio = _posterior_mean(response, model, degrees, tau_scale)
         (variances,), (products,) = model.absorbed(np.array([ratio]))
         covariance = np.linalg.inv(products[:-1, :-1])
         estimates = covariance @ products[:-1, -1]
-        pulls = _rotate(vectors, variances[:, None] * model.variants, back=True)
-        deltas = pulls[:, -1] - pulls[:, :-1] @ estimates
+        shrunk = _rotate(vectors, variances[:, None] * model.variants, back=True)
+        deltas = shrunk[:, -1] - shrunk[:, :-1] @ estimates
         change = fixed @ estimates + genotypes @ deltas - linear
         reach = np.abs(change).max()
-        if reach < _TOLERANCE or not locus.binary:
+        if reach < _TOLERANCE or response.is_quadratic:
             break
-        linear = linear + change * (locus.safe_share(reach) if reach > 1 else 1)
+        linear = linear + change * (response.step_share(reach) if reach > 1 else 1)
         if reach > 0.5 and np.abs(linear).max() > _CERTAIN_LOGIT:
             raise Separation(
                 "separation: the carriers of the locus, or of a class that the predictors define, "
@@ -107,10 +110,8 @@ def fit_hierarchical(
     else:
         raise InputError(f"the hierarchical model did not converge in {_MOST_STEPS} steps")
 
-    scale = 1.0
-    if not locus.binary:
-        scale = (products[-1, -1] - products[-1, :-1] @ estimates) / _degrees(locus, model)
-    loadings = np.pad(second_stage, ((0, 0), (n_covariates, 0))) - pulls[:, :-1]
+    scale = response.dispersion(products[-1, -1] - products[-1, :-1] @ estimates, degrees)
+    loadings = np.pad(second_stage, ((0, 0), (n_covariates, 0))) - shrunk[:, :-1]
     own = _rotate([(rows, basis**2) for rows, basis in vectors], variances, back=True)
     return HierarchicalFit(
         second_stage @ estimates[n_covariates:] + deltas,
@@ -122,28 +123,23 @@ def fit_hierarchical(
 
 
 def local_fdr(z: Floats) -> Floats:
-    """Efron's, as the paper applies it: with no least number of tests. Raises `CannotFit`."""
+    """Efron's local FDR of each z-value, however few they are. Raises `CannotFit`."""
     order, local = np.argsort(-np.abs(z)), np.empty(len(z))
     local[order] = empirical_null(2 * ndtr(-np.abs(z[order])), z[order]).local
     return local
 
 
-def _posterior_mean(locus: Locus, model: _Rotated, tau_scale: float) -> float:
+def _posterior_mean(response: Response, model: _Rotated, degrees: float, tau_scale: float) -> float:
+    """Of tau^2 / sigma^2, by quadrature of the restricted likelihood over log tau."""
     ratios = (tau_scale * _TAUS) ** 2
     variances, products = model.absorbed(ratios)
     information = products[:, :-1, :-1]
     estimates = np.linalg.solve(information, products[:, :-1, -1:])[..., 0]
-    misfit = products[:, -1, -1] - np.sum(estimates * products[:, :-1, -1], axis=1)
-    if not locus.binary:  # with the residual variance integrated out
-        misfit = _degrees(locus, model) * np.log(misfit)
-    deviance = misfit + np.linalg.slogdet(information)[1]
+    residual_squares = products[:, -1, -1] - np.sum(estimates * products[:, :-1, -1], axis=1)
+    deviance = response.deviance(residual_squares, degrees) + np.linalg.slogdet(information)[1]
     deviance += np.log(ratios[:, None] / variances).sum(axis=1)
     log_mass = np.log(_TAUS) - (deviance + _TAUS**2) / 2
     return float(np.average(ratios, weights=np.exp(log_mass - log_mass.max())))
-
-
-def _degrees(locus: Locus, model: _Rotated) -> float:
-    return locus.people.sum() - (len(model.fixed) - 1)
 
 
 def _check_is_identified(locus: Locus, fixed: Floats) -> None:
@@ -179,6 +175,7 @@ _Vectors = list[tuple[NDArray[np.int64], Floats]]  # each linked group and its e
 def _eigen(
     locus: Locus, weights: Floats, groups: list[NDArray[np.int64]]
 ) -> tuple[Floats, _Vectors]:
+    """Of X'WX, which is diagonal outside the linked groups."""
     genotypes = locus.genotypes
     entries = genotypes.data**2, genotypes.indices, genotypes.indptr
     squares = sparse.csr_array(entries, genotypes.shape[::-1])

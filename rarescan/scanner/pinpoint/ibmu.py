@@ -12,17 +12,17 @@ global Bayes factor when the empty model is too unlikely ever to be visited.
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import log_ndtr, logsumexp, ndtri
 
+from rarescan.options.pinpoint import DEFAULT_CHAINS
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.jit import kernel
 from rarescan.scanner.numerics.normal import log_normal_tail
 from rarescan.scanner.numerics.streams import stream_key
-from rarescan.scanner.pinpoint.chains import DEFAULT_CHAINS, MapChains, Posterior, sweeps_for
+from rarescan.scanner.pinpoint.chains import MapChains, Posterior, sweeps_for
 from rarescan.scanner.pinpoint.locus import Locus
 from rarescan.scanner.pinpoint.risk_index import (
     TOLERANCE,
@@ -52,13 +52,8 @@ class IbmuFit:
     coefficient_errors: Floats
 
 
-class _Chain(NamedTuple):
-    halves: Floats
-    trace: Floats
-    log_weight: float
-
-
 def intercept_for(n_variants: int) -> float:
+    """The a0 at which the empty model has a prior probability of one half."""
     return float(ndtri(-math.expm1(-math.log(2) / n_variants)))
 
 
@@ -97,7 +92,7 @@ def fit_ibmu(
 
 
 def _prior_of_empty(classes: Floats, sizes: NDArray[np.int64], intercept: float) -> float:
-    """Averaged over a Latin hypercube of alpha."""
+    """The empty model's prior probability, averaged over a Latin hypercube of alpha."""
     quantiles = ndtri((np.arange(_PRIOR_DRAWS) + 0.5) / _PRIOR_DRAWS)
     alphas = np.random.default_rng(0).permuted(np.tile(quantiles, (classes.shape[1], 1)), axis=1)
     pairs = zip(classes, sizes, strict=True)
@@ -130,21 +125,22 @@ def _run_chain(
     sweeps: int,
     key: int,
     number: int,
-) -> _Chain:
+) -> tuple[Floats, Floats, float]:
+    """Returns `halves` and a trace, as `Posterior.of` takes them, and the log annealing weight."""
     rng = np.random.default_rng(abs(stream_key(key, "ibmu", number)))
-    model, fit = empty_model(locus, regions)
+    model, state = empty_model(locus, regions)
     halves = np.zeros((2, 2, locus.n_variants))
     trace = np.zeros((sweeps - int(_WARM_UP * sweeps), _ALPHA + classes.shape[1]))
     prior = np.ascontiguousarray(classes), class_of, intercept
     starts, alike = look_alikes
-    log_weight = _sample(model, fit, starts, alike, *prior, sweeps, rng, halves, trace)
-    return _Chain(halves, trace, log_weight)
+    log_weight = _sample(model, state, starts, alike, *prior, sweeps, rng, halves, trace)
+    return halves, trace, log_weight
 
 
 @kernel
 def _sample(
     model: IndexModel,
-    fit: Floats,
+    state: Floats,
     alike_starts: NDArray[np.int64],
     alike: NDArray[np.int64],
     classes: Floats,
@@ -156,7 +152,7 @@ def _sample(
     trace: Floats,
 ) -> float:
     included, columns, n_variants = model.included, model.columns, len(class_of)
-    empty, trial = maximise(model, fit, TOLERANCE / 100, 0.0, 0.0), fit.copy()
+    empty, trial = maximise(model, state, TOLERANCE / 100, 0.0, 0.0), state.copy()
     alpha, log_priors = np.zeros(classes.shape[1]), np.zeros((len(classes), 2))
     for column in range(len(alpha)):
         alpha[column] = rng.standard_normal()
@@ -164,9 +160,9 @@ def _sample(
     in_index = np.zeros(len(model.step), np.int64)  # variants, by column of the design
     for variant in range(n_variants):
         if math.log(rng.random()) < log_priors[class_of[variant], 1]:
-            toggle(model, variant, fit, True)
+            toggle(model, variant, state, True)
             in_index[columns[variant]] += 1
-    score = maximise(model, fit, TOLERANCE / 2, 0.0, 0.0) - empty - _count_positive(in_index)
+    score = maximise(model, state, TOLERANCE / 2, 0.0, 0.0) - empty - _count_positive(in_index)
 
     power, log_weight, warm_up = 0.0, 0.0, sweeps - len(trace)
     for sweep in range(sweeps):
@@ -175,16 +171,14 @@ def _sample(
                 progress = (sweep + (variant + 1) / n_variants) / (_ANNEALING * sweeps)
                 log_weight += (min(progress**3, 1.0) - power) * score
                 power = min(progress**3, 1.0)
-            first, n_alike = (
-                alike_starts[variant],
-                alike_starts[variant + 1] - alike_starts[variant],
-            )
+            first = alike_starts[variant]
+            n_alike = alike_starts[variant + 1] - first
             for is_swap in range(1 + (n_alike > 0)):
                 other = alike[first + int(rng.random() * n_alike)] if is_swap else variant
                 if is_swap and included[other] == included[variant]:
                     continue
                 was_in, log_ratio = included[variant], 0.0
-                _copy(fit, trial)
+                _copy(state, trial)
                 for turn in range(1 + is_swap):
                     each = other if turn else variant
                     toggle(model, each, trial, True)
@@ -203,7 +197,7 @@ def _sample(
                 # Not quite Metropolis' rule, which would flip an indifferent variant every sweep.
                 if rng.random() < 0.9 * min(ratio, 1.0):
                     score = maximise(model, trial, TOLERANCE / 2, 0.0, 0.0) - penalty
-                    _copy(trial, fit)
+                    _copy(trial, state)
                 else:
                     for turn in range(1 + is_swap):
                         each = other if turn else variant
@@ -234,7 +228,7 @@ def _count_positive(counts: NDArray[np.int64]) -> int:
 
 @kernel
 def _set_log_priors(classes: Floats, intercept: float, alpha: Floats, log_priors: Floats) -> None:
-    """Of being out and in, for each class of variants with the same predictors."""
+    """Each class's log prior of being out and in. A class's variants have equal predictors."""
     for row in range(len(classes)):
         mean = intercept
         for column in range(len(alpha)):

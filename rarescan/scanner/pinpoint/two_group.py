@@ -13,15 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from rarescan.options.pinpoint import DEFAULT_CHAINS
 from rarescan.scanner import priors
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.numerics.streams import stream_key
-from rarescan.scanner.pinpoint.chains import DEFAULT_CHAINS, MapChains, Posterior, sweeps_for
-from rarescan.scanner.pinpoint.effect_tables import EffectTables
+from rarescan.scanner.pinpoint.chains import MapChains, Posterior, sweeps_for
 from rarescan.scanner.pinpoint.locus import Locus
 from rarescan.scanner.pinpoint.two_group_sampler import (
     COEFFICIENTS,
     SHARE,
+    EffectTables,
     Layout,
     Prior,
     run_sweeps,
@@ -64,7 +65,7 @@ def fit_two_group(
     chains: int = DEFAULT_CHAINS,
     map_chains: MapChains = map,
 ) -> TwoGroupFit:
-    """`design` is a `priors.Predictors.design`. A variant without carriers gets no q-value."""
+    """`design` is variants by an intercept and predictors. An uncarried variant gets no q-value."""
     sweeps, carried = sweeps_for(iterations, locus.n_variants), locus.carriers > 0
     effects, families = effect_prior(direction)
     classes, class_of = np.unique(design, axis=0, return_inverse=True)
@@ -89,8 +90,8 @@ def effect_prior(direction: str) -> tuple[Floats, Floats]:
     """The grid of effects, 0 first, and each family's probabilities of them, by columns."""
     families = []
     for upwards, median, spread in product(DIRECTIONS[direction], _MEDIANS, _SPREADS):
-        bell = np.exp(-((np.log(_SIZES / median) / spread) ** 2) / 2)
-        families.append(np.append(upwards * bell, (1 - upwards) * bell) / bell.sum())
+        density = np.exp(-((np.log(_SIZES / median) / spread) ** 2) / 2)
+        families.append(np.append(upwards * density, (1 - upwards) * density) / density.sum())
     used = np.any(families, axis=0)
     weights = (1 - _RARELY) * np.transpose(families)[used] + _RARELY / used.sum()
     effects = np.append(0, np.append(_SIZES, -_SIZES)[used])
@@ -119,6 +120,7 @@ def _layout(locus: Locus) -> Layout:
 def _run_chain(
     locus: Locus, effects: Floats, prior: Prior, layout: Layout, sweeps: int, key: int, number: int
 ) -> tuple[Floats, Floats]:
+    """Returns the `sums` of `run_sweeps` for each half of the chain, and its trace."""
     rng = np.random.default_rng(abs(stream_key(key, "two-group", number)))
     tables = EffectTables.of(locus, effects)
     coefficients = np.asarray(rng.normal(size=prior.classes.shape[1]))
@@ -130,11 +132,11 @@ def _run_chain(
     per_half = max(round(len(trace) / (2 * _BLOCKS[bool(layout.shares_carriers.any())])), 3)
     blocks = [(0, block) for block in np.array_split(warm_up, _WARM_UP_BLOCKS)]
     blocks += [(1 + n // per_half, b) for n, b in enumerate(np.array_split(trace, 2 * per_half))]
-    baseline = None
+    fixed = None
     for part, block in blocks:
         offset = locus.genotypes @ effects[tables.states]
-        baseline = _draw_baseline(locus, offset, baseline, rng, is_warm=part > 0)
-        tables.set_linear(offset + locus.covariates @ baseline + locus.offsets)
+        fixed = _draw_covariate_effects(locus, offset, fixed, rng, is_warm=part > 0)
+        tables.set_linear(offset + locus.covariates @ fixed)
         family = run_sweeps(tables, prior, layout, coefficients, family, rng, sums[part], block)
         if part == 0:
             prior = prior._replace(moves=_moves(prior, block[:, COEFFICIENTS:]))
@@ -149,7 +151,7 @@ def _moves(prior: Prior, draws: Floats) -> Floats:
     return np.ascontiguousarray((axes / np.sqrt(curvatures + 0.5)).T)
 
 
-def _draw_baseline(
+def _draw_covariate_effects(
     locus: Locus, offset: Floats, current: Floats | None, rng: np.random.Generator, *, is_warm: bool
 ) -> Floats:
     """The covariates' coefficients, under a flat prior: a Metropolis step from their normal
@@ -159,8 +161,8 @@ def _draw_baseline(
     proposed = mode + np.linalg.solve(root, rng.standard_normal(len(mode)))
 
     def log_weight(point: Floats) -> float:
-        distance = root @ (point - mode)
-        return locus.log_likelihood(offset + locus.covariates @ point) + distance @ distance / 2
+        distance, linear = root @ (point - mode), offset + locus.covariates @ point
+        return locus.response.log_likelihood(linear) + distance @ distance / 2
 
     if current is None or not is_warm:
         return proposed

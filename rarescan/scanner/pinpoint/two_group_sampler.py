@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rarescan.scanner.array_types import Floats
-from rarescan.scanner.jit import kernel
-from rarescan.scanner.pinpoint.effect_tables import EffectTables, compute_row, set_state
+from rarescan.scanner.jit import inner_kernel, kernel
+from rarescan.scanner.models import Response
+from rarescan.scanner.pinpoint.locus import Locus
 
 # The columns of a trace: harmful variants, their summed sizes, the mean prior probability.
 HARMFUL, SIZES, SHARE, COEFFICIENTS = range(4)
@@ -31,11 +32,78 @@ class Prior(NamedTuple):
 
 
 class Layout(NamedTuple):
+    """Which variants share carriers, and so depend on each other's effects."""
+
     order: NDArray[np.int64]  # the collapsed variants first
     n_collapsed: int
     shares_carriers: NDArray[np.bool_]
-    alike_starts: NDArray[np.int64]
+    alike_starts: NDArray[np.int64]  # these two are `Locus.look_alikes`
     alike: NDArray[np.int64]
+
+
+class EffectTables(NamedTuple):
+    """One chain's state, with each variant's likelihood at each effect, given the others'."""
+
+    response: Response
+    starts: NDArray[np.int64]  # these three are `Locus.lists`
+    pools: NDArray[np.int64]
+    copies: Floats
+    effects: Floats  # the first is 0, the effect of a neutral variant
+    grid: Floats  # as `Response.profile_effect` takes it
+    states: NDArray[np.int64]  # each variant's place in `effects`
+    linear: Floats  # each pool's linear predictor, with offsets and effects
+    likelihoods: Floats  # variants by effects, each row over its largest
+    changed_at: NDArray[np.int64]  # by pool, on a clock that its last entry keeps
+    computed_at: NDArray[np.int64]  # by variant
+
+    @classmethod
+    def of(cls, locus: Locus, effects: Floats) -> "EffectTables":
+        n_pools, n_variants = locus.genotypes.shape
+        return cls(
+            locus.response,
+            *locus.lists(),
+            effects,
+            np.array([effects, np.exp(effects), effects]),
+            np.zeros(n_variants, np.int64),
+            np.zeros(n_pools),
+            np.zeros((n_variants, len(effects))),
+            np.zeros(n_pools + 1, np.int64),
+            np.zeros(n_variants, np.int64),
+        )
+
+    def set_linear(self, linear: Floats) -> None:
+        self.linear[:] = linear + self.response.offsets
+        self.computed_at[:] = -1
+
+
+@inner_kernel
+def compute_row(tables: EffectTables, variant: int) -> None:
+    """Bring a variant's row of `likelihoods` up to date."""
+    logs, own = tables.likelihoods[variant], tables.effects[tables.states[variant]]
+    first, stop = tables.starts[variant], tables.starts[variant + 1]
+    pools, copies = tables.pools[first:stop], tables.copies[first:stop]
+    tables.response.profile_effect(pools, copies, tables.linear, own, tables.grid, logs)
+    largest = 0.0
+    for k in range(len(logs)):
+        largest = max(largest, logs[k])
+    for k in range(len(logs)):
+        logs[k] = math.exp(max(logs[k] - largest, -200.0))
+    tables.computed_at[variant] = tables.changed_at[-1]
+
+
+@inner_kernel
+def set_state(tables: EffectTables, variant: int, state: int, weigh: bool) -> float:
+    """Give a variant another effect. With `weigh`, returns the change in the log-likelihood."""
+    change, gain = tables.effects[state] - tables.effects[tables.states[variant]], 0.0
+    tables.states[variant] = state
+    tables.changed_at[-1] += 1
+    for entry in range(tables.starts[variant], tables.starts[variant + 1]):
+        pool, shift = tables.pools[entry], change * tables.copies[entry]
+        if weigh:
+            gain += tables.response.log_likelihood_change(pool, tables.linear[pool], shift)
+        tables.linear[pool] += shift
+        tables.changed_at[pool] = tables.changed_at[-1]
+    return gain
 
 
 @kernel
@@ -199,6 +267,7 @@ def _swap_look_alikes(
     chances: Floats,
     rng: np.random.Generator,
 ) -> None:
+    """Metropolis steps in which two correlated variants exchange their effects."""
     starts, states = layout.alike_starts, tables.states
     for variant in range(len(states)):
         n_alike = starts[variant + 1] - starts[variant]

@@ -14,10 +14,9 @@ import pandas as pd
 from rarescan.errors import InputError
 from rarescan.jobs.execution import Executor
 from rarescan.options.base import Integers, Numbers, Options, Words, option
-from rarescan.options.pinpoint import MODELS, MOST_ITERATIONS, MOST_PREDICTORS
+from rarescan.options.pinpoint import DEFAULT_TAU_SCALE, MODELS, MOST_ITERATIONS, MOST_PREDICTORS
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.numerics.streams import stream_key
-from rarescan.scanner.pinpoint.hierarchical import DEFAULT_TAU_SCALE
 from rarescan.studies.designs.comparison import Outcome, by_hierarchical, by_ibmu, by_two_group
 from rarescan.studies.designs.wecare import DENSITIES, Replicate, Scenario
 from rarescan.studies.figures.variant_study import draw_variant_curves

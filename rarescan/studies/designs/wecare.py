@@ -11,6 +11,7 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from rarescan.scanner.array_types import Floats
+from rarescan.scanner.models.responses import BinomialResponse
 from rarescan.scanner.pinpoint.locus import Locus
 
 PEOPLE, CASES, SPECIFICITY = 2103, 705, 0.9
@@ -55,7 +56,7 @@ class Scenario:
             lambda shift: people @ expit(logits + shift) / people.sum() - CASES / PEOPLE, -30, 30
         )
         cases = rng.binomial(people.astype(np.int64), expit(logits)).astype(np.float64)
-        locus = Locus(genotypes, np.ones((len(people), 1)), people, cases)
+        locus = Locus(genotypes, np.ones((len(people), 1)), BinomialResponse.of(cases, people))
         return Replicate(locus, predictors.astype(np.float64), harmful)
 
 

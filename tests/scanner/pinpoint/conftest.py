@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 from scipy.special import expit
 
+from rarescan.scanner.models.responses import BinomialResponse, NormalResponse
 from rarescan.scanner.pinpoint.locus import Locus
 
 
@@ -24,7 +25,10 @@ def simulate():
         linear = genotypes @ effects + fixed @ np.append(-0.7, np.full(covariates, 0.5))
         values = rng.random(people) < expit(linear) if binary else rng.normal(linear)
         values = values.astype(float)
-        locus = Locus.of(sparse.csc_array(genotypes), fixed, values, binary=binary)
-        return SimpleNamespace(genotypes=genotypes, fixed=fixed, values=values, locus=locus)
+        response = (BinomialResponse if binary else NormalResponse).of(values)
+        locus = Locus.of(sparse.csc_array(genotypes), fixed, response)
+        return SimpleNamespace(
+            genotypes=genotypes, fixed=fixed, values=values, locus=locus, binary=binary
+        )
 
     return simulate

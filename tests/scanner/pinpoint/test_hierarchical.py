@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from rarescan import InputError
+from rarescan.scanner.models.responses import BinomialResponse
 from rarescan.scanner.pinpoint.hierarchical import fit_hierarchical
 from rarescan.scanner.pinpoint.locus import Locus
 
@@ -75,7 +76,11 @@ def test_agrees_with_lme4_on_well_populated_data():
     table = pd.read_csv(DATA / "lme4.csv")  # the last row is the people who carry nothing
     n = len(table) - 1
     people, cases = table["people"].to_numpy(float), table["cases"].to_numpy(float)
-    locus = Locus(sparse.eye_array(n + 1, n, format="csc"), np.ones((n + 1, 1)), people, cases)
+    locus = Locus(
+        sparse.eye_array(n + 1, n, format="csc"),
+        np.ones((n + 1, 1)),
+        BinomialResponse.of(cases, people),
+    )
     predictors, theirs = table[["predictor"]].to_numpy(float)[:n], table["tau_squared"][0]
     fit = fit_hierarchical(locus, predictors)
     np.testing.assert_allclose(fit.effects, table["effect"][:n], atol=0.02)
@@ -87,7 +92,9 @@ def test_agrees_with_lme4_on_well_populated_data():
 
 def test_separation_is_named():
     people, cases = np.array([3.0, 2, 4, 4, 500]), np.array([3.0, 2, 1, 2, 150])
-    locus = Locus(sparse.eye_array(5, 4, format="csc"), np.ones((5, 1)), people, cases)
+    locus = Locus(
+        sparse.eye_array(5, 4, format="csc"), np.ones((5, 1)), BinomialResponse.of(cases, people)
+    )
     with pytest.raises(InputError, match="separation"):
         fit_hierarchical(locus, np.array([[1.0], [1], [0], [0]]))
     with pytest.raises(InputError, match="too few or too alike"):

@@ -6,16 +6,17 @@ from scipy import sparse
 from scipy.special import expit, logsumexp
 from scipy.stats import beta, norm
 
+from rarescan.scanner.models.responses import BinomialResponse
 from rarescan.scanner.pinpoint import two_group
 from rarescan.scanner.pinpoint.chains import Posterior
-from rarescan.scanner.pinpoint.effect_tables import EffectTables, compute_row, set_state
 from rarescan.scanner.pinpoint.locus import Locus
 from rarescan.scanner.pinpoint.two_group import effect_prior, fit_two_group
+from rarescan.scanner.pinpoint.two_group_sampler import EffectTables, compute_row, set_state
 
 
 def log_likelihoods(data, linear):
     """Summed over people, who are the last axis."""
-    cumulant = np.logaddexp(0, linear) if data.locus.binary else linear**2 / 2
+    cumulant = np.logaddexp(0, linear) if data.binary else linear**2 / 2
     return linear @ data.values - cumulant.sum(axis=-1)
 
 
@@ -28,7 +29,7 @@ def exact_probabilities(data, predictor, direction):
     offsets, logs = effects[states] @ rows.T, []
     for baseline in np.linspace(-2.2, 1, 49):
         linear = offsets + baseline
-        cumulant = np.logaddexp(0, linear) if data.locus.binary else linear**2 / 2
+        cumulant = np.logaddexp(0, linear) if data.binary else linear**2 / 2
         logs.append(linear @ totals - cumulant @ people)
     logs = logsumexp(logs, axis=0)
 
@@ -89,7 +90,9 @@ def test_tables_hold_the_exact_likelihood(simulate, binary, covariates):
 def test_a_variant_without_carriers_follows_its_predictors_and_has_no_q():
     people = np.array([30.0] * 20 + [2000])
     cases = np.array([24.0] * 6 + [9] * 14 + [600])
-    locus = Locus(sparse.eye_array(21, 22, format="csc"), np.ones((21, 1)), people, cases)
+    locus = Locus(
+        sparse.eye_array(21, 22, format="csc"), np.ones((21, 1)), BinomialResponse.of(cases, people)
+    )
     locus = locus.take(np.array([*range(20), 21, 21]))
     predictor = np.array([1] * 6 + [0] * 14 + [1, 0]) - 0.3
     fit = fit_two_group(locus, np.column_stack([np.ones(22), predictor]))

@@ -12,7 +12,12 @@ from scipy.special import expit
 
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.models.likelihood.effects import Likelihood
-from rarescan.scanner.models.missing_calls import Baseline, Uncalled
+from rarescan.scanner.models.missing_calls import (
+    Baseline,
+    BinomialBaseline,
+    NormalBaseline,
+    Uncalled,
+)
 from rarescan.scanner.ragged import starts_of
 from rarescan.scanner.scores.genotypes import AnalysedGenotypes, Projection, analyse
 from rarescan.scanner.variants import CarrierLists, Variants
@@ -69,8 +74,8 @@ def called_genotypes(
 def _baseline(likelihood: Likelihood, model: int, included: np.ndarray) -> Baseline:
     eta, signs = likelihood.eta[model], likelihood.signs
     if not likelihood.curve.ridge:  # which only the logistic curve has
-        return Baseline(included, eta * included)
-    return Baseline(included, signs * expit(-eta), expit(signs * eta) * included)
+        return NormalBaseline(included, eta * included)
+    return BinomialBaseline(included, signs * expit(-eta), expit(signs * eta) * included)
 
 
 def _centred(
