@@ -16,6 +16,7 @@ import pyarrow as pa
 from rarescan.io.phenotypes import read_phenotypes
 from rarescan.io.sets import read_genes, read_sets
 from rarescan.io.tables import read_table
+from rarescan.options.scan import SampleOptions, TraitOptions
 
 PEOPLE, COLUMNS = 500_000, 1000
 P_VALUES, SET_VARIANTS, GENES, BLOCK = 10_000_000, 3_000_000, 20_000, 10_000
@@ -75,7 +76,9 @@ def main(folder: Path) -> None:
     compare(
         f"11 of {COLUMNS:,} columns for {PEOPLE:,} people",
         path,
-        lambda: read_phenotypes(path, sample_ids=ids, traits=names[:1], covariates=names[1:]),
+        lambda: read_phenotypes(
+            TraitOptions(pheno=path, traits=names[:1], covariates=names[1:]), SampleOptions(), ids
+        ),
         usecols=["IID", *names],
     )
     path = written(folder / "p.tsv", p_value_lines)

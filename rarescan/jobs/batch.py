@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rarescan.errors import InputError
 from rarescan.io.runs.folder import RunFolder
 from rarescan.io.storage.files import PathOrUrl
-from rarescan.jobs.execution import (
-    open_executor,
-)
+from rarescan.jobs.execution import open_executor
 from rarescan.jobs.plan import ScanPlan
 from rarescan.jobs.planning import plan_scan, read_inputs
 from rarescan.jobs.reduce import finish_scan

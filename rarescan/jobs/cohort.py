@@ -48,7 +48,7 @@ class Cohort:
 
     @property
     def chromosomes_in_region(self) -> list[int]:
-        """Their positions in `genotypes.chromosomes`."""
+        """The positions in `genotypes.chromosomes` of those that --region allows."""
         region = self.variant_filter.region
         keys = enumerate(map(self.genotypes.key_of, self.genotypes.chromosomes))
         return [number for number, key in keys if region is None or key == region.chrom]

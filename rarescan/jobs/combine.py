@@ -23,7 +23,7 @@ from rarescan.scanner.combining.mixture import combine_p_values
 
 @dataclass(frozen=True)
 class CombineResult:
-    """Each table is also written to the file of its name. Those of a run start with trait, test."""
+    """The tables of `combine`, each also written to NAME.tsv. A run's begin with trait and test."""
 
     combined: pd.DataFrame  # a row per set: each p-value, posterior, rank, and q from one weighting
     mixture: pd.DataFrame  # a row per weighting: the fitted parameters

@@ -133,7 +133,7 @@ class ConversionJob:
     recipe: str
 
     def run(self, executor: Executor) -> None:
-        """A second copy of the command may finish first, and remove the work that they share."""
+        """Convert the files. A fault is ignored if a second copy of the command finished first."""
         was_made = self._is_made()
         try:
             self._run_passes(executor)
@@ -145,7 +145,7 @@ class ConversionJob:
         return layout.is_finished(self.store) and layout.recipe_of(self.store) == self.recipe
 
     def _run_passes(self, executor: Executor) -> None:
-        """Both, less the tasks that an earlier attempt finished."""
+        """Read the files and write the store, less the tasks that an earlier attempt finished."""
         store, sources, options = self.store, self.sources, self.options
         n_samples = len(sources[0].sample_ids)
         builds = (build_of(source.contig_lengths) for source in sources)

@@ -144,7 +144,7 @@ def _describe_variants(
 def _results(
     scores: SetScores, model: NullModel, sets: VariantSets, tests: Sequence[str]
 ) -> pd.DataFrame:
-    """A row per set and test. The sets share the random stream of the one explained."""
+    """Return a row per set and test. All use the random stream of the set being explained."""
     keys = np.repeat(scores.covariance.keys, sets.n_sets)
     covariance = replace(scores.covariance, sets=sets.normalised(), keys=keys)
     results = run_tests(replace(scores, covariance=covariance), model, tests)

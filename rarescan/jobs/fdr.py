@@ -168,7 +168,7 @@ def _estimate(
 
 
 def _rows_with_q(tables: list[TableFile], result: FdrResult) -> Iterator[pa.Table]:
-    """An earlier q keeps its place, and an earlier lfdr goes, as it would no longer match."""
+    """Yield the input's rows with the new q and lfdr, which replace any earlier ones."""
     first = 0
     for chunk in (chunk for table in tables for chunk in table.chunks()):
         rows = slice(first, first + len(chunk))

@@ -37,11 +37,9 @@ from rarescan.options.scan import (
     DEFAULT_WINDOWS,
     GENES_FROM_ANNOTATIONS,
     ConversionOptions,
-    SampleOptions,
     ScanSettings,
     SetOptions,
     StudySettings,
-    TraitOptions,
 )
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.numerics.streams import stream_key
@@ -205,9 +203,7 @@ def describe_settings(settings: Options) -> dict[str, Any]:
 def _read_people(settings: StudySettings, sample_ids: list[str]) -> Phenotypes:
     """The traits and covariates or, without a table of them, only who takes part."""
     if settings.pheno is not None:
-        options = vars(settings.only(TraitOptions)) | vars(settings.only(SampleOptions))
-        del options["condition"]
-        return read_phenotypes(sample_ids=sample_ids, **options)
+        return read_phenotypes(settings, settings, sample_ids)
     samples = np.arange(len(sample_ids))
     if settings.keep:
         samples = read_sample_list(settings.keep, sample_ids)

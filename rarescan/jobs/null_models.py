@@ -63,7 +63,7 @@ def offsets_of(
 
 
 def _by_key(trait: str, by_name: Predictions, genotypes: Genotypes) -> dict[str, Floats]:
-    """Only the genotypes' species says whether the file's chromosome 23 is X."""
+    """Key predictions by chromosome, in the genotypes' species. Y falls back on X's."""
     by_key: dict[str, Floats] = {}
     for name, values in by_name.items():
         if by_key.setdefault(key := genotypes.key_of(name), values) is not values:
@@ -127,7 +127,7 @@ def fit_null_model(
 def _fit_group(
     saved: SavedModels, cohort: Design, tie_breaks: Floats | None, group: UnfittedGroup
 ) -> FittedTraits:
-    """A trait that cannot be fitted on the first chromosome fails alone."""
+    """Fit and save a group's models. A trait that fails on the first chromosome is left out."""
     result, kind, design = FittedTraits(), group.traits[0].type, None
     chromosomes = list(group.offsets[0]) or [0]
 

@@ -80,7 +80,7 @@ class _Profile(NamedTuple):
 
 @dataclass(frozen=True)
 class Partitioner:
-    """Weighs a scan's work along the genome, and cuts it."""
+    """Estimates a scan's time and memory along the genome, and cuts it into partitions."""
 
     cohort: Cohort
     sets: PlannedSets
@@ -130,7 +130,7 @@ class Partitioner:
         return np.diff(np.interp(bounds, self._profile.at, self._profile.cost))[:, 0]
 
     def peak_bytes(self, bounds: Indexes) -> int:
-        """Of a process that runs one task at a time."""
+        """Estimate the peak memory of a process that runs one task at a time."""
         held = np.diff(np.interp(bounds, self._profile.at, self._profile.bytes))
         return int(self._fixed_bytes + held.max(initial=0))
 

@@ -38,7 +38,7 @@ def write_run_report(folder: RunFolder, options: commands.Report | None = None) 
 def report_if_missing(
     run: RunFolder, write: Callable[[RunFolder], None] = write_run_report
 ) -> None:
-    """A command's last step, after its results are safe. A new run has removed any old report."""
+    """Write the report as a command's last step, unless an earlier attempt has written it."""
     if not run.report.exists():
         try:
             write(run)
@@ -48,7 +48,7 @@ def report_if_missing(
 
 
 def _first_run(record: ScanRecord) -> "RunView | None":
-    """A rescore's, unless it has gone or another has taken its place."""
+    """The run that a rescore started from, unless it has gone or been replaced."""
     from rarescan.reports.view import RunView
 
     if record.rescored_from is None:

@@ -44,7 +44,7 @@ class GenotypeSources:
         return cls(stores, files, options)
 
     def sample_ids(self) -> list[str]:
-        """Without converting anything, so that a wrong phenotype file is found at once."""
+        """Read the sample IDs without converting, so that a wrong phenotype file fails at once."""
         if self.stores is not None:
             return self.stores.sample_ids.tolist()
         from rarescan.io.genotypes.sources import open_source
@@ -117,7 +117,7 @@ def _refuse_failed_calls(stores: Genotypes) -> None:
 
 
 def _stores_of(run: RunFolder, stores: list[Location]) -> list[Location]:
-    """The one of these that a finished run converted, if it did."""
+    """Which of these stores the finished run converted: a list of one, or none."""
     with suppress(DamagedError):
         names = run.read_record().genotypes.stores if run.is_finished else ()
         return [store for store in stores if store.name in names][-1:]

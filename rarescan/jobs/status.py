@@ -16,7 +16,7 @@ FINISHED = "finished"
 
 @dataclass(frozen=True)
 class Status:
-    """A folder does not say whether its command is still running or was stopped."""
+    """How far a command has come. It cannot tell a running command from a stopped one."""
 
     path: str
     step: str  # reading, writing, planning, testing, finishing, finished or damaged

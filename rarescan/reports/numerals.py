@@ -19,7 +19,7 @@ def two_places(value: Any) -> str:
 
 
 def p_value(neg_log10_p: float) -> str:
-    """From -log10 p, which goes on where p itself is out of range."""
+    """Write a p-value from its -log10, so that it may be smaller than any float."""
     if neg_log10_p != neg_log10_p or neg_log10_p < 300:
         return number(10.0**-neg_log10_p)
     exponent = math.floor(-neg_log10_p)

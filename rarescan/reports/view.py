@@ -90,7 +90,7 @@ class Locus:
 
     @property
     def gene(self) -> str:
-        """The surest signal's, or else that of one beside it."""
+        """The gene of the most probable signal, or else that of a signal beside it."""
         own, *others = (genes.split(",")[0] for genes in self.leads["genes"])
         return own or next((f"near {gene}" for gene in others if gene), "")
 
@@ -114,7 +114,7 @@ class RunView:
         self.is_pinpoint = "variant_carriers" in results
 
     def choose(self, kind: str, name: str | None, names: Sequence[str]) -> str:
-        """The one that the user named, or the only one."""
+        """Return the name that the user chose among `names`, or the only one."""
         if name is None and len(names) > 1:
             raise InputError(f"say which {kind}: the run has {', '.join(names[:10])}")
         return names[
@@ -253,7 +253,7 @@ class RunView:
         )
 
     def loci(self, trait: str, most: int) -> list[Locus]:
-        """Those of the surest signals. A signal joins the first locus with a lead near its own."""
+        """The loci of the most probable signals. Each signal joins the first locus near it."""
         members = self.signals[self.signals["trait"] == trait]
         leads, loci = members.drop_duplicates("signal"), list[Locus]()
         while len(leads) and len(loci) < most:
@@ -283,7 +283,7 @@ class RunView:
 
 
 def _across_families(pick: np.ufunc, values: Floats) -> Floats:
-    """Column by column, which is far quicker than a reduction along a short axis."""
+    """Reduce values by row, weighting and test to one per row. Looping over columns is quickest."""
     picked = np.full(len(values), np.nan)
     for weighting, test in np.ndindex(values.shape[1:]):
         pick(picked, values[:, weighting, test], out=picked)
@@ -291,5 +291,5 @@ def _across_families(pick: np.ufunc, values: Floats) -> Floats:
 
 
 def _plain(values: NDArray) -> NDArray:
-    """Pandas does not take NumPy's own strings."""
+    """Turn NumPy's strings into objects, which pandas accepts."""
     return values.astype(object) if values.dtype.kind in "TU" else values

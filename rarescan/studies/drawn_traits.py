@@ -85,7 +85,7 @@ def _read_pool(
     options: AnnotationOptions,
     executor: Executor,
 ) -> tuple[Pool, Indexes, list[str]]:
-    """Also returns each row's `Variants.index`, and the genes' names."""
+    """Return the variants that may be causal, their `Variants.index`, and the genes' names."""
     spans = _gene_spans(cohort, genes if design.uses_genes else None)
     if design.uses_genes and genes is None:
         raise InputError("causal genes are drawn from a file of genes, and none was given")

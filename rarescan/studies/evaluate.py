@@ -37,7 +37,7 @@ _ALLELE = ["chrom", "pos", "ref", "alt"]
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Each is also written as NAME.tsv."""
+    """The tables of `evaluate`. Each is also written to NAME.tsv."""
 
     traits: pd.DataFrame  # each trait's number of causal variants
     labels: pd.DataFrame  # a row per trait and set that is true by any definition

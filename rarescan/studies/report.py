@@ -15,7 +15,7 @@ from rarescan.reports.pages.cells import as_table, listed
 from rarescan.reports.pages.page import Block, Finding, Group, Page, Picture
 from rarescan.reports.pages.provenance import settings_table
 from rarescan.studies.designs.wecare import DENSITIES
-from rarescan.studies.figures.calibration import draw_calibration
+from rarescan.studies.figures.curves import draw_calibration
 
 FEWEST_REPLICATES = 20
 

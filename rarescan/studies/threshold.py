@@ -26,11 +26,7 @@ from rarescan.scanner.annotation.signatures import LEFT_OUT
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.models import NullModel
 from rarescan.scanner.ragged import batches_of
-from rarescan.studies.replicates import (
-    ReplicateScanner,
-    fit_replicates,
-    opened_cohort,
-)
+from rarescan.studies.replicates import ReplicateScanner, fit_replicates, opened_cohort
 from rarescan.studies.simulation.traits import add_noise
 from rarescan.studies.truth import family_wise
 
@@ -41,7 +37,7 @@ _BATCH_VALUES = 2**24  # people times replicates at a time
 
 @dataclass(frozen=True)
 class Threshold:
-    """Each is also written as NAME.tsv."""
+    """The tables of `threshold`. Each is also written to NAME.tsv."""
 
     thresholds: pd.DataFrame  # per test and weighting: for the sets scanned, and for the genome
     smallest_p: pd.DataFrame  # per test, weighting and replicate
@@ -113,7 +109,7 @@ def _genome_over_part(sets: PlannedSets, megabases: float, n_sets: int | None) -
 
 
 def _smallest_p(models: list[NullModel], settings: ScanSettings, sets: WeightedSets) -> Floats:
-    """By replicate, test and weighting."""
+    """The smallest p-value over the sets, by replicate, test and weighting."""
     tests = settings.set_tests
     smallest = np.ones((len(models), len(tests), len(sets.sets)))
     for row, (model, scores) in zip(smallest, score_partition(sets, models, settings), strict=True):

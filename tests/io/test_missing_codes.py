@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 from rarescan import InputError
 from rarescan.io.phenotypes import read_phenotypes
 from rarescan.io.phenotypes.missing_codes import codes_beside_binary, far_codes
+from rarescan.options.scan import StudySettings
 
 N = 300
 IDS = [f"s{number}" for number in range(N)]
@@ -31,7 +32,8 @@ ORDINARY = {
 
 def read(options=None, **columns):
     frame = pd.DataFrame({"IID": IDS, **columns})
-    return read_phenotypes(frame, sample_ids=IDS, **{"traits": ["y"], **(options or {})})
+    settings = StudySettings(pheno=frame, **{"traits": ["y"], **(options or {})})
+    return read_phenotypes(settings, settings, IDS)
 
 
 def with_codes(values, *codes):

@@ -6,9 +6,15 @@ from numpy.testing import assert_array_equal
 from rarescan import InputError
 from rarescan.io.phenotypes import read_phenotypes
 from rarescan.io.phenotypes.samples import read_sample_list
+from rarescan.options.scan import StudySettings
 
 IDS = ["a", "b", "c", "d", "e"]
 NAN = np.nan
+
+
+def phenotypes_in(pheno, *, sample_ids, **keywords):
+    options = StudySettings(pheno=pheno, **keywords)
+    return read_phenotypes(options, options, sample_ids)
 
 
 @pytest.fixture
@@ -27,7 +33,7 @@ def read(write):
     def read_columns(options=None, **columns):
         cells = zip(IDS, *(column.split() for column in columns.values()), strict=True)
         path = write("\n".join(map("\t".join, [["IID", *columns], *cells])))
-        return read_phenotypes(path, sample_ids=IDS, **{"traits": ["y"], **(options or {})})
+        return phenotypes_in(path, sample_ids=IDS, **{"traits": ["y"], **(options or {})})
 
     return read_columns
 
@@ -35,7 +41,7 @@ def read(write):
 @pytest.mark.parametrize("name", ["IID", "#IID", "IND_ID", "sample", "Sample ID", "ID", "eid"])
 def test_ids_are_text_and_joined_by_key(write, name):
     path = write(f"y,{name}\n1.5,7\n2.5,x\n3.5,007\n4.5,B\n")
-    result = read_phenotypes(path, sample_ids=["007", "A", "B", "7"], traits=["Y"])
+    result = phenotypes_in(path, sample_ids=["007", "A", "B", "7"], traits=["Y"])
     assert result.samples.tolist() == [0, 2, 3]
     assert result.traits[0].values.tolist() == [3.5, 4.5, 1.5]
     assert result.dropped == {"not in the phenotype file": 1, "not in the genotypes": 1}
@@ -44,7 +50,7 @@ def test_ids_are_text_and_joined_by_key(write, name):
 
 def test_the_id_column_is_chosen_or_refused(write):
     def values(content):
-        return read_phenotypes(write(content), sample_ids=IDS, traits=["y"]).traits[0].values
+        return phenotypes_in(write(content), sample_ids=IDS, traits=["y"]).traits[0].values
 
     assert values("#FID IID y\nb a 1.5\na b 2.5\nc c 3\n").tolist() == [1.5, 2.5, 3]
     assert values("sample id y\n1 a 1.5\n2 b 2.5\n3 c 3\n").tolist() == [1.5, 2.5, 3]
@@ -62,9 +68,7 @@ def test_the_id_column_is_chosen_or_refused(write):
 )
 def test_no_overlap_shows_both_sides_and_the_cause(write, genotyped, cause):
     with pytest.raises(InputError, match=f"has 12, 13; the genotypes have {genotyped}.*{cause}"):
-        read_phenotypes(
-            write("FID IID y\nf1 12 1\nf2 13 2\n"), sample_ids=[genotyped], traits=["y"]
-        )
+        phenotypes_in(write("FID IID y\nf1 12 1\nf2 13 2\n"), sample_ids=[genotyped], traits=["y"])
 
 
 @pytest.mark.parametrize(
@@ -187,7 +191,7 @@ def test_a_sample_list_that_misses_everyone_is_refused(write):
 
 def test_a_dataframe_serves_as_a_file():
     frame = pd.DataFrame({"eid": [3, 1, 2], "y": [True, False, True], "age": [1.5, 2.5, None]})
-    result = read_phenotypes(frame, sample_ids=["1", "2", "3"], traits=["y"], covariates=["age"])
+    result = phenotypes_in(frame, sample_ids=["1", "2", "3"], traits=["y"], covariates=["age"])
     assert result.traits[0].values.tolist() == [0, 1, 1]
     assert_array_equal(result.covariates[:, 0], [2.5, NAN, 1.5])
 
@@ -196,7 +200,7 @@ def test_a_dataframe_serves_as_a_file():
 def test_the_one_column_that_holds_the_ids_is_used(write, title):
     pheno = write(title + "visit,Person,y,age\n1,c,3.5,2\n1,a,1.5,1\n1,b,2.5,7\n")
     covar = write(title + "who,bmi,pc\nb,21,0.5\nc,22,0.5\na,20,0.1\n", "covar")
-    result = read_phenotypes(pheno, sample_ids=IDS, traits=["y"], covar=covar)
+    result = phenotypes_in(pheno, sample_ids=IDS, traits=["y"], covar=covar)
     assert result.traits[0].values.tolist() == [1.5, 2.5, 3.5]
     assert result.covariates[:, 0].tolist() == [20, 21, 22]
     assert result.covariate_columns == ["bmi", "pc"]
@@ -206,17 +210,17 @@ def test_the_one_column_that_holds_the_ids_is_used(write, title):
 def test_two_columns_with_ids_need_id_column(write):
     path = write("child twin y\na b 1.5\nb a 2.5\nc c 3.5\n")
     with pytest.raises(InputError, match=r"both 'child' and 'twin'.*--id-column"):
-        read_phenotypes(path, sample_ids=IDS, traits=["y"])
-    result = read_phenotypes(path, sample_ids=IDS, traits=["y"], id_column="TWIN")
+        phenotypes_in(path, sample_ids=IDS, traits=["y"])
+    result = phenotypes_in(path, sample_ids=IDS, traits=["y"], id_column="TWIN")
     assert result.traits[0].values.tolist() == [2.5, 1.5, 3.5]
     with pytest.raises(InputError, match="no column 'twins'"):
-        read_phenotypes(path, sample_ids=IDS, traits=["y"], id_column="twins")
+        phenotypes_in(path, sample_ids=IDS, traits=["y"], id_column="twins")
 
 
 def test_row_numbers_and_ages_are_not_taken_for_ids(write):
     rows = "".join(f"{n},P{n},{18 + n},{n / 7}\n" for n in range(1, 21))
     with pytest.raises(InputError, match="--id-column"):
-        read_phenotypes(
+        phenotypes_in(
             write(",who,age,y\n" + rows), sample_ids=list(map(str, range(1, 21))), traits=["y"]
         )
 
@@ -234,7 +238,7 @@ FAMILIES = "FID IID y\nf 1 1.5\ng 1 2.5\ng 2 3.5\nh 2x 4.5\n"
     ],
 )
 def test_ids_match_as_fid_iid(write, content, ids):
-    result = read_phenotypes(write(content), sample_ids=ids, traits=["y"])
+    result = phenotypes_in(write(content), sample_ids=ids, traits=["y"])
     assert result.traits[0].values.tolist() == [3.5, 1.5, 2.5]
     assert "matched as FID_IID" in result.notes[0]
 
@@ -249,7 +253,7 @@ def test_ids_match_as_fid_iid(write, content, ids):
 )
 def test_ids_that_fit_two_people_are_refused(write, content, ids, message):
     with pytest.raises(InputError, match=message):
-        read_phenotypes(write(content), sample_ids=ids, traits=["y"])
+        phenotypes_in(write(content), sample_ids=ids, traits=["y"])
 
 
 @pytest.mark.parametrize("content", ["g 1\ng 2\n", "IID,FID\n1,g\n2,g\n", "g_1\n2\n"])
@@ -287,7 +291,7 @@ def test_numbered_categories(read):
 def test_pandas_categories_are_honoured():
     site = pd.Categorical([11, 12, 13, 11, None])
     frame = pd.DataFrame({"IID": IDS, "y": [1.5, 2, 3, 4, 5], "site": site, "grade": site})
-    result = read_phenotypes(frame, sample_ids=IDS, traits=["y", "grade"], covariates=["site"])
+    result = phenotypes_in(frame, sample_ids=IDS, traits=["y", "grade"], covariates=["site"])
     assert_array_equal(result.covariates, [[0, 0], [1, 0], [0, 1], [0, 0], [NAN, NAN]])
     assert "two categories, not 3" in result.failed["grade"]
 

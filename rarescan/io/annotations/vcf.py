@@ -39,7 +39,7 @@ def is_vcf(path: PathOrUrl) -> bool:
 
 
 def _header_of(path: PathOrUrl) -> bytes:
-    """With the zero that ends a BCF's, and without reading on."""
+    """Return the file's header, including the zero byte that ends a BCF's."""
     start = b""
     for block in read_blocks(path, 2**16):
         if end := re.search(rb"\n#CHROM.*\n", start := start + block):

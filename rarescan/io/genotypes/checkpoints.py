@@ -24,7 +24,7 @@ class Checkpoints:
 
     @classmethod
     def of(cls, staging: Location, step: str, schema: Any = None) -> "Checkpoints":
-        """Another build may cut the files elsewhere, so it starts afresh."""
+        """The checkpoints of one step. Each build has its own, as it may cut files elsewhere."""
         return cls(staging / f"{step}-{digest(build_id())[:8]}", schema)
 
     def expect(self, total: int) -> None:

@@ -156,7 +156,7 @@ def claim(out: Location, recipe: str) -> Iterator[Location]:
 
 
 def mark(out: Location, recipe: str) -> None:
-    """Say what the folder is to hold once it has no manifest."""
+    """Write the marker, with the recipe of the store that is being made."""
     write_whole(out / _CLAIM, f"{recipe}\n".encode())
 
 

@@ -256,7 +256,7 @@ class Genotypes:
         variant_filter: VariantFilter,
         wanted: NDArray[np.bool_] | None = None,
     ) -> Selection:
-        """For readers that need less than `read` gives."""
+        """Return the block's `Selection`, which loads less than `read` does."""
         store = self._stores[self._places["store"][block]]
         sample_at = samples if store.sample_at is None else store.sample_at[samples]
         contig = store.manifest["chromosomes"][self._places["contig"][block]]

@@ -45,7 +45,7 @@ class Calls(NamedTuple):
 
     @classmethod
     def empty(cls, n_records: int, n_calls: int, n_alts: int) -> "Calls":
-        """Room for kernels to fill."""
+        """Allocate arrays for a kernel to fill."""
         return cls(
             np.empty(n_records, np.int64),
             np.empty(n_calls, np.int32),

@@ -12,16 +12,15 @@ from rarescan.io.phenotypes.missing_codes import MissingCodes, declared_codes, f
 from rarescan.io.phenotypes.samples import (
     ID_COLUMNS,
     PEDIGREE_COLUMNS,
-    SampleLists,
     SampleTable,
     join_samples,
     open_sample_table,
     read_sample_list,
 )
-from rarescan.io.tables import TableSource
 from rarescan.io.tables.arrays import as_strings
 from rarescan.io.tables.reader import name_of
 from rarescan.io.tables.table import CellError, fold
+from rarescan.options.scan import SampleOptions, TraitOptions
 
 _NOT_COVARIATES = {"", "unnamed:_0", *map(fold, ID_COLUMNS + PEDIGREE_COLUMNS)}
 
@@ -44,43 +43,20 @@ class Phenotypes:
 
 
 def read_phenotypes(
-    pheno: TableSource,
-    *,
-    sample_ids: Sequence[str],
-    traits: Sequence[str],
-    covar: TableSource | None = None,
-    covariates: Sequence[str] = (),
-    trait_type: str | None = None,
-    keep: SampleLists | None = None,
-    remove: SampleLists | None = None,
-    minus_nine: str | None = None,
-    id_column: str | None = None,
-    missing_codes: Sequence[str] = (),
-    categorical: Sequence[str] = (),
-    sex: str | None = None,
+    options: TraitOptions, lists: SampleOptions, sample_ids: Sequence[str]
 ) -> Phenotypes:
-    """Read traits and covariates for the samples that are in both the genotypes and `pheno`.
+    """Read traits and covariates for the samples that are in both the genotypes and --pheno.
 
-    Covariates come from `covar` (all its columns, unless some are named), else from `pheno`.
-    Those in `categorical` are read as categories, and need not be named in `covariates` too.
-    `trait_type` is "quantitative", "binary" or None to detect it. `minus_nine` says whether -9
-    in a measurement is "missing" or a "value"; with None, such a column is refused.
-    Each of `missing_codes` is CODE or COLUMN=CODE, and the code "none" says that the rest are
-    real values. `sex` is a column of either table, or COLUMN=VALUE with the value for males.
+    Covariates come from --covar (all its columns, unless some are named), else from --pheno.
     People who miss a covariate stay in the cohort, and are counted in `dropped`.
     """
-    if trait_type not in (None, "quantitative", "binary"):
-        raise InputError(f"--trait-type must be quantitative or binary, not {trait_type!r}")
-    if minus_nine not in (None, "missing", "value"):
-        raise InputError(f"--minus-nine must be missing or value, not {minus_nine!r}")
-    if not traits:
+    if not options.traits:
         raise InputError("name at least one trait with --traits")
-
-    sex_column, _, male = (part.strip() for part in (sex or "").partition("="))
-    named = [*covariates, *categorical]
-    every_column = covar is not None and not covariates
+    sex_column, _, male = (part.strip() for part in (options.sex or "").partition("="))
+    named = [*options.covariates, *options.categorical]
+    every_column = options.covar is not None and not options.covariates
     pheno_table, covar_table = _read_tables(
-        pheno, covar, traits, None if every_column else named, sex_column, sample_ids, id_column
+        options, None if every_column else named, sex_column, sample_ids
     )
     if every_column:
         skipped = _NOT_COVARIATES | set(map(fold, covar_table.id_columns))
@@ -89,17 +65,17 @@ def read_phenotypes(
             raise InputError(
                 f"{covar_table.table.columns.source}: there are no columns beside the IDs"
             )
-    traits, covariates = _distinct(pheno_table, traits), _distinct(covar_table, named)
+    traits, covariates = _distinct(pheno_table, options.traits), _distinct(covar_table, named)
     columns = [*traits, *covariates, *filter(None, [sex_column])]
-    missing = declared_codes(missing_codes, minus_nine, columns)
+    missing = declared_codes(options.missing_codes, options.minus_nine, columns)
     notes = list(dict.fromkeys(pheno_table.notes + covar_table.notes))
 
     rows = pheno_table.rows
-    samples, dropped = _choose_cohort(pheno_table, sample_ids, keep, remove, id_column)
+    samples, dropped = _choose_cohort(pheno_table, sample_ids, lists, options.id_column)
     covar_rows = covar_table.rows[samples]
     listed = covar_table.table.select(covariates).take(covar_rows[covar_rows >= 0])
     require = listed.columns.require
-    categories = {*map(require, categorical), *listed.columns.categorical}
+    categories = {*map(require, options.categorical), *listed.columns.categorical}
     coded = {
         name: code_covariate(listed, name, missing[name], require(name) in categories)
         for name in covariates
@@ -115,7 +91,7 @@ def read_phenotypes(
     usable, failed, causes = [], {}, {}
     for name in traits:
         try:
-            trait = code_trait(table, name, trait_type, missing[name])
+            trait = code_trait(table, name, options.trait_type, missing[name])
             trait = replace(trait, values=trait.values[cohort])
             _check_trait(trait, table.columns.source, covariates)
         except InputError as error:
@@ -151,17 +127,11 @@ def read_phenotypes(
 
 
 def _read_tables(
-    pheno: TableSource,
-    covar: TableSource | None,
-    traits: Sequence[str],
-    covariates: list[str] | None,
-    sex_column: str,
-    sample_ids: Sequence[str],
-    id_column: str | None,
+    options: TraitOptions, covariates: list[str] | None, sex_column: str, sample_ids: Sequence[str]
 ) -> tuple[SampleTable, SampleTable]:
     """The tables that hold the traits and the covariates (None for all). They may be the same."""
-    pheno_file = open_sample_table(pheno, id_column, traits)
-    covar_file = pheno_file
+    covar, traits, id_column = options.covar, options.traits, options.id_column
+    pheno_file = covar_file = open_sample_table(options.pheno, id_column, traits)
     if covar is not None:
         covar_file = open_sample_table(covar, id_column, covariates or ())
     for name in filter(None, [id_column, sex_column]):
@@ -195,19 +165,15 @@ def _distinct(joined: SampleTable, names: Sequence[str]) -> list[str]:
 
 
 def _choose_cohort(
-    pheno: SampleTable,
-    sample_ids: Sequence[str],
-    keep: SampleLists | None,
-    remove: SampleLists | None,
-    id_column: str | None,
+    pheno: SampleTable, sample_ids: Sequence[str], options: SampleOptions, id_column: str | None
 ) -> tuple[NDArray[np.int64], dict[str, int]]:
     samples = np.flatnonzero(pheno.rows >= 0)
     dropped = {
         "not in the phenotype file": len(pheno.rows) - len(samples),
         "not in the genotypes": len(pheno.table) - len(samples),
     }
-    for given, reason, invert in (keep, "not in --keep", False), (remove, "in --remove", True):
-        lists = given if isinstance(given, tuple) else () if given is None else (given,)
+    choices = (options.keep, "not in --keep", False), (options.remove, "in --remove", True)
+    for lists, reason, invert in choices:
         if lists:
             stays = np.isin(samples, read_sample_list(lists, sample_ids, id_column), invert=invert)
             if not stays.any():

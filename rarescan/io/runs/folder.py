@@ -133,9 +133,9 @@ class RunFolder:
         return True
 
     def holds_whole(self, identity: dict[str, Any], *, overwrite: bool) -> bool:
-        """Whether that run is finished too, and has lost nothing since.
+        """Whether that run is also finished, and has lost no output since.
 
-        What it has lost can be written again, but not over a table that its user may have edited.
+        A lost output can be written again, but a table that its user may have edited is refused.
         """
         if not self.holds(identity, overwrite=overwrite) or not self.is_finished:
             return False
@@ -184,7 +184,10 @@ class RunFolder:
 
     @contextmanager
     def unless_overtaken(self, state: Location) -> Iterator[None]:
-        """A second copy of the command may finish this run, and remove the work that they share."""
+        """Ignore a fault inside if a second copy of the command has finished this run.
+
+        That copy removes the pieces that the two share, which makes this one fail.
+        """
         try:
             yield
         except (InputError, OSError):
@@ -217,7 +220,7 @@ class RunFolder:
         ]
 
     def check_results(self, *, deep: bool = False) -> None:
-        """Zarr itself would read a lost chunk as its fill value."""
+        """Refuse a results.zarr that has lost chunks, which Zarr would read as fill values."""
         if self.lost([_RESULTS], deep=deep):
             raise InputError(
                 f"{self.results} has lost files or been changed. Repeat the run's command"

@@ -25,7 +25,7 @@ class PartitionList:
 
 @dataclass(frozen=True)
 class Pieces:
-    """Removed once the run is finished."""
+    """The folder of a run's plan and partial results, which is removed once the run is finished."""
 
     folder: Location
 
@@ -48,7 +48,7 @@ class Pieces:
             (self.folder / name).mkdir(parents=True, exist_ok=True)
 
     def write_list(self, partitions: PartitionList) -> None:
-        """Last of a plan, as the record that it is complete."""
+        """Write the list of partitions. It comes last, and so marks the plan as complete."""
         write_whole(self.folder / _LIST, json.dumps(asdict(partitions)).encode())
 
     def read_list(self) -> PartitionList | None:
@@ -71,7 +71,7 @@ class Pieces:
         write_whole(self.folder / _FAILED / name.removesuffix(".npz"), reason.encode())
 
     def failures(self, partitions: PartitionList) -> dict[int, str]:
-        """Why each partition that is still missing last failed, if it lived to tell."""
+        """The last error of each missing partition, where its task recorded one."""
         failed = {f"{name}.npz": name for name in names_in(self.folder / _FAILED)}
         return {
             number: (self.folder / _FAILED / failed[name]).read_bytes().decode()

@@ -15,7 +15,7 @@ FORMAT_VERSION = 1
 
 
 def write_frames(folder: Path, frames: Mapping[str, pd.DataFrame]) -> None:
-    """Each as NAME.tsv."""
+    """Write each frame to NAME.tsv in the folder."""
     for name, frame in frames.items():
         write_tsv(folder / f"{name}.tsv", [pa.Table.from_pandas(frame, preserve_index=False)])
 

@@ -8,6 +8,7 @@ import errno
 import io
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -118,6 +119,8 @@ def _encode(value: Any) -> Any:
 
 
 def _decode(schema: Any, value: Any) -> Any:
+    if get_origin(schema) is Counter:
+        return Counter(value)
     if (get_origin(schema) or schema) is not np.ndarray:
         raise NotImplementedError(f"a record cannot hold {schema}")
     description, shape, content = value

@@ -56,7 +56,7 @@ def folder_of(run: Any) -> Any:
 
 
 def names_a_file(text: PathOrUrl) -> bool:
-    """For options that take either a file or words."""
+    """Whether the value of an option that takes a file or words is a file."""
     place = locate(text)
     return isinstance(place, Url) or os.path.isfile(place)
 
@@ -66,7 +66,7 @@ def lies_in(inner: Location, outer: Location) -> bool:
 
 
 def names_in(folder: Location) -> list[str]:
-    """Empty if there is no such folder."""
+    """The names of a folder's files and folders, or none if there is no such folder."""
     try:
         return folder.names() if isinstance(folder, Url) else os.listdir(folder)
     except (FileNotFoundError, NotADirectoryError):
@@ -81,7 +81,7 @@ def stamp_of(file: Location) -> Stamp:
 
 
 def stamps_under(folder: Location) -> dict[str, Stamp]:
-    """Of each file at any depth, by its relative path."""
+    """The stamp of each file at any depth, by its relative path."""
     if isinstance(folder, Url):
         return folder.stamps()
     files = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
@@ -100,7 +100,7 @@ def remove(*places: Location) -> None:
 
 
 def _raise_if_refused(_function: object, path: str, failure: Any) -> None:
-    """A repeated task may still be writing in a folder, or deleting it too. That is no refusal."""
+    """Raise an error of `rmtree`, unless it comes from another task's use of the same folder."""
     error = failure[1]
     is_deleted_but_open = os.path.basename(path).startswith(".nfs")  # NFS keeps it until closed
     if error.errno not in (errno.ENOENT, errno.ESTALE, errno.ENOTEMPTY) and not is_deleted_but_open:

@@ -97,7 +97,7 @@ class Url:
 
     @contextmanager
     def open(self, mode: str, buffering: int = _READ_AHEAD) -> Iterator[BinaryIO]:
-        """For reading."""
+        """Open the object for reading."""
         cache_type = "readahead" if buffering else "none"
         with (
             self.named_in_errors(),
@@ -123,12 +123,12 @@ class Url:
             return _stamp(self.fs.info(self.text))
 
     def names(self) -> list[str]:
-        """Of what lies directly under this prefix."""
+        """The names of the objects and prefixes directly under this prefix."""
         with self.named_in_errors():
             return list(filter(None, map(self._relative, self.fs.ls(self.text, detail=False))))
 
     def stamps(self) -> dict[str, tuple[int, str]]:
-        """Of every object under this prefix."""
+        """The size and version of every object under this prefix."""
         with self.named_in_errors():
             found = self.fs.find(self.text, detail=True)
         return {self._relative(key): _stamp(info) for key, info in found.items()}

@@ -134,7 +134,7 @@ class Table:
         return without(text, missing) if missing else text
 
     def holds_numbers(self, column: str) -> bool:
-        """By its type, as only a DataFrame's column can."""
+        """Whether the column has a numeric type, which only a DataFrame's can."""
         kind = self.cells[self.columns.require(column)].type
         return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
 

@@ -33,7 +33,7 @@ def logged(step: str) -> Iterator[None]:
 
 
 class ClusterError(OSError):
-    """The cluster failed. No InputError, since those undo a run and this one can be resumed."""
+    """The cluster failed. Unlike an InputError, this keeps the run's work to be resumed."""
 
     def __str__(self) -> str:
         return f"{self.args[0]}\n{HOW_TO_RESUME}"

@@ -59,7 +59,7 @@ def start_cluster(path: PathOrUrl, tls: Tls | None, *, progress: bool) -> Iterat
 
 
 class _Jobs(SchedulerPlugin):
-    """Lives on the scheduler's thread."""
+    """Tracks the submitted jobs and their workers. It runs on the scheduler's thread."""
 
     def __init__(
         self, file: ClusterFile, scheduler: Scheduler, security: Security, folder: Path

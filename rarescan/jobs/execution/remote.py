@@ -58,7 +58,7 @@ class RemoteExecutor(Executor):
         return max(1, self._count_threads())
 
     def check_builds(self) -> None:
-        """Refuse the workers that are here now. Each task checks again, for those to come."""
+        """Refuse connected workers that run another build. Each task checks later workers."""
         try:
             asking = partial(self.client.run, eval, _BUILD_ID, on_error="return")
             builds = self._start(asking).result(_SETTLE_SECONDS)
@@ -175,7 +175,7 @@ class RemoteExecutor(Executor):
                 yield threads
 
     def _count_threads(self) -> int:
-        """Of the workers that take tasks: one that is short of memory pauses, maybe for good."""
+        """Count the threads of running workers. Those paused for lack of memory do not count."""
         return sum(self._ask(lambda: self.client.scheduler.ncores_running()).values())
 
     def _cancel(self, unfinished: list[Future], name: str, *, settle: bool) -> None:

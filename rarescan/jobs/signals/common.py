@@ -101,7 +101,7 @@ def _within_reach(leads: NDArray, first: int, last: int) -> bool:
 
 
 def _choose(scored: NDArray, held: Indexes) -> Indexes:
-    """Each locus' strongest. The others get their turn once those are conditioned on."""
+    """Return the indexes of each locus' strongest variants, less those already `held`."""
     loci, locus = np.unique(scored["locus"], return_inverse=True)
     best = np.zeros(len(loci))
     np.maximum.at(best, locus, scored["z"])

@@ -68,5 +68,5 @@ def genes_around(
 
 
 def _symbols(finder: RowFinder) -> dict[int, str]:
-    """A gene's symbol is the shortest of its spellings."""
+    """Map each gene's code to its symbol, which is the shortest of its spellings."""
     return {finder.genes[name]: name for name in sorted(finder.genes, key=len, reverse=True)}

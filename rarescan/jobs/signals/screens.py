@@ -31,7 +31,7 @@ class _SavedScreen(NamedTuple):
 
 
 def screener_of(plan: ScanPlan, partition: Partition, weighted: WeightedSets) -> Screener:
-    """`weighted` must have been read whole."""
+    """Make a partition's screener. `weighted` must have been read with `whole`."""
     return Screener(
         weighted.variants,
         partition.chrom,
@@ -108,7 +108,7 @@ def _write(plan: ScanPlan, item: tuple[TraitGroup, range]) -> None:
 
 
 def _files_of(group: TraitGroup) -> list[range]:
-    """The traits that share a file. One with a model for each chromosome is large enough alone."""
+    """Split a group's traits into those that share a file. With --loco each has its own."""
     return batches_of(range(len(group.traits)), 1 if group.by_chromosome else _TRAITS_PER_FILE)
 
 

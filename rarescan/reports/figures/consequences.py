@@ -17,7 +17,7 @@ def shapes_of(variants: pd.DataFrame) -> np.ndarray:
 
 
 def shape_key(variants: pd.DataFrame) -> list[tuple[str, dict[str, Any]]]:
-    """Nothing if all are circles."""
+    """The legend's entries for the marker shapes in use, or none if all are circles."""
     used = set(shapes_of(variants))
     if used == {"o"}:
         return []

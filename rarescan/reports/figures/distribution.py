@@ -65,14 +65,14 @@ def draw_histogram(tested: TraitView) -> Figure:
 
 
 def _by_weighting(tested: TraitView) -> _Series:
-    """As many as there are colours, with their combination among them."""
+    """A series per weighting while colours last. The combined weighting is always included."""
     numbers = list(range(len(tested.weightings))[: len(COLOURS)])
     numbers[-1] = max(numbers[-1], tested.main_weighting)
     return [(tested.weightings[number], tested.neg_log10_p[:, number]) for number in numbers]
 
 
 def _by_stratum(tested: TraitView) -> _Series:
-    """The largest, as many as there are colours."""
+    """A series for each of the largest strata, while colours last."""
     neg_log10_p, sizes = tested.neg_log10_p[:, tested.main_weighting], np.bincount(tested.stratum)
     if np.count_nonzero(sizes) < 2:
         return [("all", neg_log10_p)]
@@ -113,7 +113,7 @@ def _tested(neg_log10_p: Floats) -> Floats:
 
 
 def _ranks(size: int, most: int) -> Indexes:
-    """From 1 to `size`: every one of the first, then ever fewer."""
+    """At most `most` ranks from 1 to `size`, evenly spaced on a log scale."""
     if size <= most:
         return np.arange(1, size + 1)
     return np.unique(np.geomspace(1, size, most).round().astype(np.intp))

@@ -85,7 +85,7 @@ def _draw_tests(axes: Axes, view: RunView, tested: TraitView, here: np.ndarray) 
 
 
 def _draw_members(axes: Axes, members: pd.DataFrame, first: int, last: int) -> None:
-    """A credible set's variants stand at their probabilities, and an aggregate's share its own."""
+    """Draw each signal's variants at their PIP or, for an aggregate, at its probability."""
     x, numbers, shapes = members["pos"].to_numpy(), members["signal"].to_numpy(), shapes_of(members)
     pooled = members["pip"].isna().to_numpy()
     y = np.where(pooled, members["probability"], members["pip"])

@@ -31,7 +31,7 @@ def listed(names: Iterable[str], most: int = 5) -> str:
 
 
 def shortened(text: str, most: int = _LONGEST_NAME) -> str:
-    """Also without control characters, some of which reverse the text around them."""
+    """Shorten a user's text and drop its control characters, which can reverse a line."""
     text = text if len(text) <= most else text[: most - 1] + "…"
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
@@ -76,7 +76,7 @@ def variant_names(label: str, variants: pd.DataFrame, **options: Any) -> Column:
 
 
 def variant_ids(variants: pd.DataFrame) -> Column:
-    """Less those that only repeat the position."""
+    """The variants' IDs, less those that only repeat the position."""
     pairs = zip(variants["id"], variants["pos"], strict=True)
     return texts("ID", ("" if name == "." or f":{at}:" in name else name for name, at in pairs))
 

@@ -5,10 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from rarescan.io.runs.record import (
-    FamilyRecord,
-    RunRecord,
-)
+from rarescan.io.runs.record import FamilyRecord, RunRecord
 from rarescan.reports.pages.cells import counted, listed, shortened, without_folders
 from rarescan.reports.pages.methods import models_of
 from rarescan.reports.pages.page import Finding
@@ -39,7 +36,10 @@ def find_faults(record: RunRecord) -> list[Finding]:
 
 
 def is_miscalibrated(family: FamilyRecord, *, of_windows: bool, traits: int) -> bool:
-    """Beyond chance, among this many traits. A combination is exact only in its tail."""
+    """Whether a family's inflation factor is off by more than chance, among this many traits.
+
+    Combined weightings are not judged, as their p-values are exact only in the tail.
+    """
     if family.tested < FEWEST_TESTS or family.weights == COMBINED:
         return False
     independent = family.tested / (_LINKED if of_windows or family.test == "single" else 2)
@@ -53,7 +53,7 @@ def _each_trait(record: RunRecord, describe: Callable[[Any], Any]) -> str:
 
 
 def _shareable(message: str) -> str:
-    """Without the folders of any path."""
+    """Shorten a message, and drop the folders from any path in it."""
     return shortened(_FOLDERS.sub("", message), 400)
 
 

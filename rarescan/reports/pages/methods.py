@@ -1,10 +1,6 @@
 """Methods paragraphs, ready for a paper, that say what this run did."""
 
-from rarescan.io.runs.record import (
-    PinpointRecord,
-    RunRecord,
-    ScanRecord,
-)
+from rarescan.io.runs.record import PinpointRecord, RunRecord, ScanRecord
 from rarescan.options.scan import DEFAULT_WINDOWS, FdrOptions
 from rarescan.reports.pages.cells import counted, listed, without_folders
 from rarescan.scanner.models import MODELS, NullModel

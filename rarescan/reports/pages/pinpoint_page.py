@@ -4,10 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from rarescan.io.runs.record import (
-    PinpointRecord,
-    PinpointTrait,
-)
+from rarescan.io.runs.record import PinpointRecord, PinpointTrait
 from rarescan.reports.figures.pinpoint import draw_pinpointed, draw_relative_risks
 from rarescan.reports.numerals import number, p_value
 from rarescan.reports.pages.cells import (

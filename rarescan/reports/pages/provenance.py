@@ -3,9 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rarescan.io.runs.record import (
-    RunRecord,
-)
+from rarescan.io.runs.record import RunRecord
 from rarescan.reports.pages.cells import as_table, numbers, texts, without_folders
 from rarescan.reports.pages.page import Block, Group, Table
 

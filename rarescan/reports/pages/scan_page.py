@@ -4,12 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice, zip_longest
 
-from rarescan.io.runs.record import (
-    RunRecord,
-    ScanRecord,
-    ScanTrait,
-    TraitRecord,
-)
+from rarescan.io.runs.record import RunRecord, ScanRecord, ScanTrait, TraitRecord
 from rarescan.reports.figures.style import styled
 from rarescan.reports.numerals import p_value, two_places
 from rarescan.reports.pages.cells import counted, listed, numbers, shortened, texts
@@ -62,7 +57,7 @@ def scan_page(
 
 
 def leading_traits(record: RunRecord) -> list[str]:
-    """By their signals, then by their smallest p-value."""
+    """Order the traits by their signals, and then by their smallest p-value."""
     traits = record.traits
     return sorted(
         traits,
@@ -74,7 +69,7 @@ def leading_traits(record: RunRecord) -> list[str]:
 
 
 def _leading_loci(view: RunView, traits: Sequence[str], most: int) -> dict[str, Locus]:
-    """By anchor: every trait's first, then every trait's second, and so on."""
+    """The loci to draw, by anchor: every trait's first, then every trait's second, and so on."""
     in_turn = chain.from_iterable(zip_longest(*(view.loci(name, most) for name in traits)))
     return {f"locus-{n}": locus for n, locus in enumerate(islice(filter(None, in_turn), most), 1)}
 

@@ -4,11 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rarescan.io.runs.record import (
-    Row,
-    ScanTrait,
-    TraitRecord,
-)
+from rarescan.io.runs.record import Row, ScanTrait, TraitRecord
 from rarescan.reports.figures.distribution import draw_histogram, draw_qq
 from rarescan.reports.figures.locus import draw_locus
 from rarescan.reports.figures.manhattan import draw_manhattan

@@ -25,11 +25,7 @@ from rarescan.scanner.ragged import batches_of, owners_of
 from rarescan.scanner.signals.screening import TraitModel
 from rarescan.studies.designs.cohort_settings import CohortSettings
 from rarescan.studies.drawn_traits import DrawnTraits
-from rarescan.studies.replicates import (
-    ReplicateScanner,
-    fit_replicates,
-    opened_cohort,
-)
+from rarescan.studies.replicates import ReplicateScanner, fit_replicates, opened_cohort
 from rarescan.studies.truth import signals as scoring
 
 BATCH_VALUES = 2**24  # p-values and residuals held at a time

@@ -15,10 +15,7 @@ from rarescan.scanner.models import NullModel
 from rarescan.scanner.sets import SetRanges
 from rarescan.scanner.variants import Variants
 from rarescan.studies.designs.window_scores import Replicate, SharedInputs, Tables
-from rarescan.studies.replicates import (
-    NegLog10P,
-    wanted_neg_log10_p,
-)
+from rarescan.studies.replicates import NegLog10P, wanted_neg_log10_p
 from rarescan.studies.truth import accuracy
 from rarescan.studies.truth.labels import SetLinks
 from rarescan.studies.truth.linkage import Links

@@ -19,9 +19,7 @@ from rarescan.scanner.fdr import estimate_fdr
 from rarescan.scanner.models import NullModel
 from rarescan.studies.designs.window_settings import Settings
 from rarescan.studies.drawn_traits import DrawnTraits
-from rarescan.studies.replicates import (
-    NegLog10P,
-)
+from rarescan.studies.replicates import NegLog10P
 from rarescan.studies.truth import accuracy
 from rarescan.studies.truth.labels import SetTruth
 from rarescan.studies.truth.spread import histogram, quantile_points

@@ -37,7 +37,7 @@ def count_causal(
 
 
 def summarise(kept: Tables, settings: Settings) -> Tables:
-    """Rows that a scorer kept and that are not used up here are written as they are."""
+    """Make the study's tables from the scorers' rows. Any other rows are passed on as they are."""
     by_p_value, by_fdr = kept.pop("by_p_value"), kept.pop("by_fdr")
     if "single_variants" in kept:
         singles = kept["single_variants"]

@@ -17,11 +17,7 @@ from rarescan.studies.designs.window_scores import Replicate, SharedInputs, Tabl
 from rarescan.studies.designs.window_settings import PAPER_WEIGHTS, Settings
 from rarescan.studies.designs.window_tables import count_causal, summarise
 from rarescan.studies.drawn_traits import DrawnTraits
-from rarescan.studies.replicates import (
-    ReplicateScanner,
-    fit_replicates,
-    opened_cohort,
-)
+from rarescan.studies.replicates import ReplicateScanner, fit_replicates, opened_cohort
 from rarescan.studies.truth.labels import SetLinks
 from rarescan.studies.truth.links import link_variants
 

@@ -17,7 +17,7 @@ _SCREEN_DEVIATIONS = 3
 
 
 def fewest_replicates(alpha: float) -> int:
-    """With fewer, the interval has no lower end."""
+    """The fewest replicates for which the threshold's 95% interval has a lower end."""
     return int(np.ceil(np.log(_TAIL) / np.log1p(-alpha)))
 
 
@@ -42,7 +42,7 @@ def threshold_of(tests: Floats, alpha: float) -> Floats:
 
 
 def smallest_p(scores: SetScores, model: NullModel, test: str) -> float:
-    """Over the sets; 1 if none can be tested."""
+    """The smallest p-value over the sets, or 1 if none can be tested."""
     if test == "skat" and model.has_normal_tails(scores.options):
         # A set's p-value falls as its statistic rises, so most sets need no tail.
         called, _ = model.given_calls(scores)

@@ -15,7 +15,7 @@ def histogram(p: NDArray[np.float64]) -> dict[str, NDArray]:
 
 
 def quantile_points(neg_log10_p: NDArray[np.floating]) -> dict[str, NDArray]:
-    """Points of a QQ plot: all of the best, then ever fewer."""
+    """Points of a QQ plot, at ranks that are evenly spaced on a log scale."""
     tested = np.sort(neg_log10_p[~np.isnan(neg_log10_p)])[::-1]
     ranks = np.unique(np.geomspace(1, max(len(tested), 1), _QUANTILE_POINTS).astype(int))
     ranks = ranks[ranks <= len(tested)]

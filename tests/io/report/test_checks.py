@@ -1,11 +1,31 @@
 import numpy as np
 import pytest
+from msgspec import inspect
 from scipy.stats import chi2
 
+from rarescan.io.runs.record import FamilyRecord, PinpointRecord, ScanRecord
+from rarescan.options.pinpoint import PinpointSettings
+from rarescan.options.scan import ScanSettings
 from rarescan.reports.numerals import number, p_value
 from rarescan.reports.pages.checks import find_faults, is_miscalibrated
 
 ANNOTATIONS = {"file": "a/b.tsv", "matched": 50, "ref_mismatches": 0, "match_rate": 0.01}
+SETTINGS = {ScanRecord: ScanSettings(), PinpointRecord: PinpointSettings()}
+
+
+def built(schema, given):
+    """A typed record with the given values, and empty ones for its other required fields."""
+    if isinstance(schema, inspect.UnionType):
+        return built(schema.types[0], given)
+    if isinstance(schema, inspect.ListType):
+        return [built(schema.item_type, each) for each in given or ()]
+    if isinstance(schema, inspect.DictType):
+        return {key: built(schema.value_type, each) for key, each in (given or {}).items()}
+    if not isinstance(schema, inspect.StructType):
+        return given
+    given = given or {}
+    fields = (field for field in schema.fields if field.required or field.name in given)
+    return schema.cls(**{x.name: built(x.type, given.get(x.name)) for x in fields})
 
 
 def family(inflation=1.0, tested=50_000):
@@ -14,14 +34,16 @@ def family(inflation=1.0, tested=50_000):
 
 def record(traits=1, trait=(), **changes):
     trait = {"type": "quantitative", "samples": 1000, "families": [family()]} | dict(trait)
-    return {
-        "settings": {},
+    kind = PinpointRecord if "diagnostics" in trait else ScanRecord
+    given = {
+        "settings": SETTINGS[kind],
         "samples": {"genotyped": 1000, "cohort": 1000, "dropped": {"not in --keep": 500}},
         "variants": {"kept": 1000, "dropped": {"common": 5000, "outside_region": 5000}},
         "annotations": [ANNOTATIONS | {"share_of_variants": 0.9}],
         "failed_traits": {},
         "traits": {f"T{n}": trait for n in range(traits)},
-    } | changes
+    }
+    return built(inspect.type_info(kind), given | changes)
 
 
 def binary(cases, inflation=1.0):
@@ -89,15 +111,9 @@ def test_null_tests_seldom_look_miscalibrated(independent):
     """Each test comes twice, as for genes that overlap."""
     draws = np.random.default_rng(0).chisquare(1, (1000, independent))
     factors = np.median(draws, axis=1) / chi2.median(1)
-    assert (
-        np.mean(
-            [
-                is_miscalibrated(family(x, 2 * independent), of_windows=False, traits=1)
-                for x in factors
-            ]
-        )
-        < 0.02
-    )
+    schema = inspect.type_info(FamilyRecord)
+    families = [built(schema, family(x, 2 * independent)) for x in factors]
+    assert np.mean([is_miscalibrated(x, of_windows=False, traits=1) for x in families]) < 0.02
 
 
 def test_numbers():
