@@ -57,6 +57,9 @@ class Config:
             if not isinstance(value, Mapping):
                 raise InputError(f"{key} must be a table, written [{key}]")
             return self._table(option.item_type, value, f"{key}.")
+        if option.kind is Kind.ONE and option.item_type in (int, float) and isinstance(value, str):
+            noun = "a whole number" if option.item_type is int else "a number"
+            raise InputError(f"{key} must be {noun}, without quotes, not {value!r}")
         if value is None or option.kind not in (Kind.FILE, Kind.FILES):
             return value
         if not all(isinstance(each, PathOrUrl) for each in as_items(value)):

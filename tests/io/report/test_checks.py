@@ -3,7 +3,7 @@ import pytest
 from msgspec import inspect
 from scipy.stats import chi2
 
-from rarescan.io.runs.record import FamilyRecord, PinpointRecord, ScanRecord
+from rarescan.io.runs.record import FamilyRecord, PinpointRecord, ScanRecord, _from_format_1
 from rarescan.options.pinpoint import PinpointSettings
 from rarescan.options.scan import ScanSettings
 from rarescan.reports.numerals import number, p_value
@@ -93,7 +93,8 @@ def test_a_failure_is_told_without_the_persons_value_or_the_folder(cell):
         "X": f"/home/my data/p.tsv, line 7, column 'X': {cell!r} does not fit 0/1",
         "Y": "/home/me/list.txt has no predictions for 'Y'",
     }
-    (finding,) = find_faults(record(failed_traits=failed))
+    read = _from_format_1({"settings": {}, "traits": {}, "failed_traits": failed})
+    (finding,) = find_faults(record(failed_traits=read["failed_traits"]))
     assert "Why: a value does not fit 0/1; list.txt has no predictions for 'Y'." in finding.detail
 
 
