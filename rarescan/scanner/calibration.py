@@ -24,8 +24,9 @@ def expected_neg_log10_p(ranks: Indexes, size: int) -> Floats:
     return -np.log10((ranks - 0.5) / size)
 
 
-def null_band(ranks: Indexes, size: int) -> list[Floats]:
+def null_band(ranks: Indexes, size: int) -> tuple[Floats, Floats]:
     """The 95% limits of -log10 p at these ranks. The k-th smallest p is Beta(k, size + 1 - k)."""
     from scipy.special import betaincinv
 
-    return [-np.log10(betaincinv(ranks, size + 1 - ranks, tail)) for tail in (0.025, 0.975)]
+    high, low = (-np.log10(betaincinv(ranks, size + 1 - ranks, tail)) for tail in (0.025, 0.975))
+    return high, low

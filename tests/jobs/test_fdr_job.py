@@ -96,7 +96,7 @@ def test_a_table_cut_to_its_small_p_values_is_remarked_on():
         ("id\tbeta\na\t0.1\n", {}, "Name it with --column"),
         ("id\tp\n", {}, "no rows"),
         ("id\tp\na\t0.1\n", {"strata": "kind"}, "no column 'kind'"),
-        ("id\tp\na\t0.1\n", {"scale": "t"}, "unknown scale"),
+        ("id\tp\na\t0.1\n", {"scale": "t"}, "--scale must be one of"),
     ],
 )
 def test_bad_tables_are_refused_and_nothing_is_written(tmp_path, text, options, message):

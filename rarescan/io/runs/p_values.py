@@ -43,8 +43,6 @@ class Statistic:
     def find(
         cls, columns: Columns, *, column: str | None = None, scale: str | None = None
     ) -> "Statistic":
-        if scale is not None and scale not in _NAMES_BY_SCALE:
-            raise InputError(f"unknown scale {scale!r}: choose from {', '.join(_NAMES_BY_SCALE)}")
         if column is not None:
             name = columns.require(column)
         elif found := columns.find(*(_NAMES_BY_SCALE[scale] if scale else STATISTIC_NAMES)):
