@@ -1,9 +1,9 @@
-import os
 import pickle
 import shutil
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
+import msgspec
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -13,12 +13,11 @@ from rarescan import InputError
 from rarescan.cli import main
 from rarescan.io.runs import results
 from rarescan.io.runs.folder import RunFolder
-from rarescan.io.storage.archive import write_archive
-from rarescan.jobs import partitions, reduce
+from rarescan.io.storage.archive import write_record
+from rarescan.jobs import partitions, planning, reduce
 from rarescan.jobs import plan as saved_plan
 from rarescan.jobs.batch import INDEX_VARIABLES
-from rarescan.jobs.plan import SavedPlan
-from rarescan.jobs.scan import steps
+from rarescan.jobs.plan import ScanPlan
 
 TABLES = ("sets.tsv", "variants.tsv", "signals.tsv", "significant.tsv")
 OPTIONS = {"traits": "height,partial,skewed,disease", "tests": "skat,single", "covariates": "age"}
@@ -144,7 +143,7 @@ def test_a_wrong_or_unclear_index_is_refused(plan, tmp_path, monkeypatch):
 def test_another_build_is_refused(plan, tmp_path, monkeypatch):
     plan()
     run_all(tmp_path / "run")
-    for module in saved_plan, steps:
+    for module in saved_plan, planning:
         monkeypatch.setattr(module, "build_id", lambda: "9.9+abc")
     with pytest.raises(InputError, match=r"planned by rarescan .* this is 9\.9"):
         run_all(tmp_path / "run")
@@ -153,7 +152,7 @@ def test_another_build_is_refused(plan, tmp_path, monkeypatch):
 
 def test_pieces_of_a_replaced_run_are_never_used(plan, expected, tmp_path):
     plan(max_maf=0.005)
-    stale = SavedPlan.open(RunFolder.at(run := tmp_path / "run"))
+    stale = ScanPlan.open(RunFolder.at(run := tmp_path / "run"))
     run_all(run)
     shutil.copytree(stale.state, tmp_path / "copy")
     planned = plan(overwrite=True)
@@ -163,24 +162,22 @@ def test_pieces_of_a_replaced_run_are_never_used(plan, expected, tmp_path):
     assert tables_of(run) == expected
 
 
-def test_a_plan_holds_only_data(plan, tmp_path):
-    class MakesFolder:
-        def __reduce__(self):
-            return os.mkdir, (str(tmp_path / "made"),)
-
+def test_a_plan_is_read_under_its_schema(plan, tmp_path):
     plan()
-    (file,) = tmp_path.glob("run/state/*/work/tasks.npz")
-    write_archive(file, [("value", np.frombuffer(pickle.dumps(MakesFolder()), np.uint8))])
-    with pytest.raises(InputError, match="mkdir, which is not data"):
+    file = ScanPlan.open(RunFolder.at(tmp_path / "run")).pieces.plan
+    with zipfile.ZipFile(file) as archive:
+        content = msgspec.msgpack.decode(archive.read("record.msgpack"))
+    assert content["settings"]["tests"] == ["skat", "single"]
+    write_record(file, content | {"n_sets": "many"})
+    with pytest.raises(InputError, match=r"is damaged \(Expected `int`.*n_sets"):
         run_all(tmp_path / "run")
-    assert not (tmp_path / "made").exists()
 
 
 def test_tasks_are_sent_no_more_than_a_path_and_the_cuts(plan, tmp_path):
     plan()
-    saved = SavedPlan.open(RunFolder.at(tmp_path / "run"))
-    assert len(saved.tasks.analyses) == 3
-    assert len(pickle.dumps(saved._run)) < 1000
+    saved = ScanPlan.open(RunFolder.at(tmp_path / "run"))
+    assert len(saved.groups) == 3
+    assert len(pickle.dumps(saved)) < 1000
 
 
 def test_a_dry_run_writes_nothing_and_counts_the_real_partitions(plan, study_folder, tmp_path):

@@ -13,8 +13,7 @@ from PIL import Image
 
 import rarescan
 from rarescan import plot
-from rarescan.io.runs.folder import RunFolder
-from rarescan.io.runs.results import open_results
+from rarescan.io.runs.results import Results
 from rarescan.reports.figures.style import signal_colour
 
 FIGURES = plot.manhattan, plot.qq, plot.histogram, plot.locus
@@ -42,7 +41,7 @@ def test_a_manhattan_plot_colours_each_window_by_its_signal(windows):
 
 
 def test_one_test_and_weighting_from_a_dataset_or_a_selection(rescored):
-    results = open_results(RunFolder.at(rescored))
+    results = Results.open(rescored).dataset()
     expected = rows(rescored).query("test == 'burden' and weights == 'polyphen'")["neg_log10_p"]
     for figure in (
         plot.manhattan(results, "LDL", test="burden", weights="polyphen"),
