@@ -26,7 +26,7 @@ from rarescan.io.sets import (
     read_sets,
     read_variant_list,
 )
-from rarescan.io.storage.files import PathOrUrl, locate, names_a_file
+from rarescan.io.storage.files import PathOrUrl, locate
 from rarescan.io.storage.fingerprints import digest, file_fingerprint
 from rarescan.jobs.cohort import Cohort, match_variants, variant_filter_of
 from rarescan.jobs.execution import Executor
@@ -185,7 +185,10 @@ def identity_of_cohort(cohort: Cohort, phenotypes: Phenotypes) -> dict[str, str]
 
 def describe_settings(settings: Options) -> dict[str, Any]:
     """The fields of a `RunRecord` that follow from the settings alone."""
-    files = {name: list(filter(names_a_file, paths)) for name, paths in settings.files().items()}
+    files = {
+        name: [path for path in paths if locate(path).is_file()]
+        for name, paths in settings.files().items()
+    }
     libraries = {name: import_module(name).__version__ for name in _LIBRARIES}
     return {
         "format": FORMAT_VERSION,

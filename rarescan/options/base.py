@@ -19,7 +19,7 @@ Group = TypeVar("Group", bound="Options")
 DATA_FRAME = "a DataFrame"  # stands for one in a run's record
 LONGEST_RANGE = 100_000
 _RANGE = re.compile(r"(.*?)\{(\d+)(?::|\.\.)(\d+)\}(.*)")
-_NOUNS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+NOUNS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
 _BOUNDS = {
     "least": ("at least", operator.ge),
     "above": ("above", operator.gt),
@@ -158,12 +158,12 @@ class Option(NamedTuple):
             if not (_is_path(value) or _is_frame(value)):
                 raise InputError(f"{self.name} takes the path of a file, or a DataFrame")
             return value
-        if self.item_type not in _NOUNS:
+        if self.item_type not in NOUNS:
             return value
         try:
             value = _as_type(_plain(value), self.item_type)
         except (TypeError, ValueError, OverflowError):
-            noun = _NOUNS[self.item_type]
+            noun = NOUNS[self.item_type]
             raise InputError(f"{self.flag} must be {noun}, not {value!r}") from None
         return self._chosen(value) if self.declared.choices else self._bounded(value)
 

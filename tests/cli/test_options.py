@@ -1,6 +1,7 @@
 """Nothing that a user types is dropped."""
 
 import click
+import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -96,14 +97,16 @@ def test_a_range_must_count_upwards():
         ScanSettings(covariates="PC{3:1}")
 
 
-def test_a_bin_above_the_limit_raises_it(scan_command, tmp_path):
-    bins = "--maf-bins", "0.005,0.05", "--tests", "burden", "--windows", "999"
+def test_a_bin_above_the_limit_raises_it(scan_command, study, tmp_path):
+    bins = "--maf-bins", "0.005,0.4", "--tests", "burden", "--windows", "999"
     _, raised = scan_command(*bins)
-    assert raised.equals(scan_command(*bins, "--max-maf", "0.05")[1])
-    _, rare = scan_command("--maf-bins", "0.005,0.01", "--tests", "burden", "--windows", "999")
-    assert raised["n_variants"].max() > rare["n_variants"].max()
+    assert raised.equals(scan_command(*bins, "--max-maf", "0.4")[1])
+    frequencies = np.nanmean(study.genotypes, axis=0) / 2
+    in_the_bin = raised.query("weights == 'maf0.4'")["n_variants"].sum()
+    assert in_the_bin == np.sum(np.minimum(frequencies, 1 - frequencies) < 0.4)
+    scan_command("--tests", "burden")
     refused, _ = scan_command(*bins, "--max-maf", "0.01")
-    assert "--maf-bins 0.05 is above --max-maf 0.01" in refused.output
+    assert "--maf-bins 0.4 is above --max-maf 0.01" in refused.output
     with pytest.raises(InputError, match=r"holds only variants with a MAF below 0\.01"):
         rarescan.rescore(tmp_path / "run2", maf_bins="0.05", out=tmp_path / "again")
 

@@ -17,7 +17,7 @@ NO_COVARIATES = np.empty((PEOPLE, 0))
 
 # Some sites have no carrier among the called, and so a MAF of 0, which a scan would filter out.
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:(divide by zero|invalid value).*:RuntimeWarning:.*batch"
+    "ignore:(divide by zero|invalid value).*:RuntimeWarning:.*set_scores"
 )
 
 

@@ -94,8 +94,6 @@ def parse_strata(text: str, sites: Sites) -> StrataOption:
         return StrataOption(
             rule.needs, lambda table: strata.from_flags(rule.evaluate(table)), rule.checks
         )
-    if re.search(r"\.bed(\.gz)?$", text, re.IGNORECASE):
-        raise InputError(f"{text}: no such file")
     column = column_key(text)
     return StrataOption((Need(column, False),), lambda table: strata.from_column(table, column))
 

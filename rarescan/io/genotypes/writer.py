@@ -37,7 +37,7 @@ class Written:
     blocks: list[dict] = field(default_factory=list)
     digests: list[bytes] = field(default_factory=list)
     region_index: list[NDArray] = field(default_factory=list)
-    counts: Counter[str] = field(default_factory=Counter)
+    counts: dict[str, int] = field(default_factory=Counter)  # whose `update` adds
     chunked_bytes: int = 0
 
 

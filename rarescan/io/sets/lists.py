@@ -24,9 +24,6 @@ from rarescan.io.tables.text import read_lines
 
 ListSource: TypeAlias = PathOrUrl | pd.DataFrame | Collection[str]
 
-# What is meant as a file even if there is none. A slash alone is not enough: 1:100_A/G is an ID.
-_PATH = re.compile(r"^(\.{0,2}|~)/|\.(txt|tsv|csv|bed|bim|pvar|vcf|gz|xlsx|(snp)?list)$", re.I)
-
 _IDS = ("variant", "variant_id", "varid", "markerid", "marker", "snp", "snpid", "id", "rsid")
 _CHROMOSOMES = ("chrom", "chr", "chromosome", "contig")
 _KEYS = (*_IDS, *_CHROMOSOMES)
@@ -67,7 +64,7 @@ def parse_variant_list(variants: PathOrUrl | Sequence[PathOrUrl]) -> SetDefiniti
     items = [variants] if isinstance(variants, PathOrUrl) else list(variants)
     parts, files = [_listed([])], []
     for item in items:
-        if isinstance(item, str) and not (names_a_file(item) or _PATH.search(item)):
+        if isinstance(item, str) and not names_a_file(item):
             parts.append(_listed(re.split(r"[,\s]+", item)))
         else:
             files.append(str(item))

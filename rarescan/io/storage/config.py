@@ -9,7 +9,7 @@ from typing import Any
 
 from rarescan.errors import InputError
 from rarescan.io.storage.files import Location, PathOrUrl, locate
-from rarescan.options.base import FileName, Group, Kind, Option, Options, as_items, suggest
+from rarescan.options.base import NOUNS, FileName, Group, Kind, Option, Options, as_items, suggest
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,7 @@ class Config:
                 raise InputError(f"{key} must be a table, written [{key}]")
             return self._table(option.item_type, value, f"{key}.")
         if option.kind is Kind.ONE and option.item_type in (int, float) and isinstance(value, str):
-            noun = "a whole number" if option.item_type is int else "a number"
-            raise InputError(f"{key} must be {noun}, without quotes, not {value!r}")
+            raise InputError(f"{key} must be {NOUNS[option.item_type]}, with no quotes")
         if value is None or option.kind not in (Kind.FILE, Kind.FILES):
             return value
         if not all(isinstance(each, PathOrUrl) for each in as_items(value)):

@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import shutil
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -22,6 +23,11 @@ if TYPE_CHECKING:
 Location: TypeAlias = Path | Url
 PathOrUrl: TypeAlias = str | os.PathLike | Url
 Run: TypeAlias = "PathOrUrl | xarray.Dataset"
+
+# A slash alone is not enough: 1:100_A/G is a variant's ID.
+_MEANT_AS_FILE = re.compile(
+    r"^(\.{0,2}|~)/|\.(txt|tsv|csv|bed|bim|pvar|vcf|gz|xlsx|masks?|(snp)?list)$", re.IGNORECASE
+)
 Stamp: TypeAlias = tuple[int, str]  # a file's size, and something that changes with its contents
 
 DRAFT_SUFFIX = ".part"
@@ -48,7 +54,7 @@ def locate(place: PathOrUrl, start: Location | None = None) -> Location:
 
 def folder_of(run: Any) -> Any:
     """A run's results may stand for its folder. Anything else is returned as it is."""
-    if type(run).__module__.startswith("xarray"):
+    if isinstance(run, getattr(sys.modules.get("xarray"), "Dataset", ())):
         if "run" not in run.attrs:
             raise InputError("give the Dataset that a run returned, or the run's folder")
         return run.attrs["run"]
@@ -56,9 +62,13 @@ def folder_of(run: Any) -> Any:
 
 
 def names_a_file(text: PathOrUrl) -> bool:
-    """Whether the value of an option that takes a file or words is a file."""
+    """Whether an option that takes a file or words got a file. Refuses the path of none."""
     place = locate(text)
-    return isinstance(place, Url) or os.path.isfile(place)
+    if isinstance(place, Url) or os.path.isfile(place):
+        return True
+    if _MEANT_AS_FILE.search(str(text)):
+        raise InputError(f"{text}: no such file")
+    return False
 
 
 def lies_in(inner: Location, outer: Location) -> bool:

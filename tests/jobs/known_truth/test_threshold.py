@@ -60,9 +60,13 @@ def test_the_genome_has_effective_tests_in_proportion(cohort, tmp_path):
         ({"replicates": 50}, "at least 72"),
         ({"alpha": 5}, "--alpha"),
         ({"genome_sets": 3}, "is 3"),
-        ({"covariates": "age"}, "does not apply to simulated traits"),
     ],
 )
 def test_refusals(cohort, tmp_path, options, message):
     with pytest.raises(rarescan.InputError, match=message):
         rarescan.threshold(cohort.store, out=tmp_path / "out", **options)
+
+
+def test_options_for_measured_traits_are_refused(cohort, tmp_path):
+    with pytest.raises(TypeError, match="no option 'covariates'"):
+        rarescan.threshold(cohort.store, out=tmp_path / "out", covariates="age")

@@ -11,7 +11,6 @@ from rarescan.cli import main
 from rarescan.io.genotypes import Genotypes
 from rarescan.io.genotypes.common import CommonVariants
 from rarescan.scanner.variants import VariantFilter
-from rarescan.studies.simulate_traits import simulate_traits
 
 TWO = {frozenset({"rs100"}), frozenset({"rs300", "rs1200"})}
 
@@ -174,7 +173,7 @@ def test_a_study_finds_what_scans_of_its_traits_find(store, tmp_path):
     shared = {"genes": tmp_path / "genes.bed", "replicates": 3, "seed": 5}
     config = {"design": "signals", "genotypes": store, "traits": design} | shared
     studied = rarescan.study(config, out=tmp_path / "study", report=False)["replicates"]
-    traits = simulate_traits(store, out=tmp_path / "traits", **design, **shared)
+    traits = rarescan.simulate(store, out=tmp_path / "traits", **design, **shared)
     rarescan.scan(
         store,
         pheno=traits.phenotypes,
