@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from rarescan.io.genotypes import arrays, layout, plan
-from rarescan.io.genotypes.records import SITES, Calls, Records
+from rarescan.io.genotypes.records import MASKS, SITES, Calls, Records
 from rarescan.io.genotypes.sources.source import BATCH_CALLS, Source
 from rarescan.io.genotypes.staging import StagingTask
 from rarescan.jobs.convert import ConversionJob
@@ -51,7 +51,7 @@ def _records(rows: list[tuple]) -> Records:
         np.concatenate(people).astype(np.int32),
         np.column_stack([homozygous, np.ones_like(homozygous)]).astype(np.int16),
         np.empty(0, np.uint16),
-        np.zeros(n, np.int64),
+        np.zeros((n, len(MASKS)), np.int64),
     )
     return Records(pa.table(sites, schema=SITES), calls)
 
