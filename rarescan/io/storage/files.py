@@ -54,7 +54,8 @@ def locate(place: PathOrUrl, start: Location | None = None) -> Location:
 
 def folder_of(run: Any) -> Any:
     """A run's results may stand for its folder. Anything else is returned as it is."""
-    if isinstance(run, getattr(sys.modules.get("xarray"), "Dataset", ())):
+    xarray = sys.modules.get("xarray")  # which is slow to import
+    if xarray and isinstance(run, xarray.Dataset):
         if "run" not in run.attrs:
             raise InputError("give the Dataset that a run returned, or the run's folder")
         return run.attrs["run"]
