@@ -1,5 +1,6 @@
 """Reads a column as a trait or a covariate, and stops where it could be read two ways."""
 
+import unicodedata
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -165,11 +166,16 @@ def _categories(
     spellings = pc.replace_substring_regex(
         encoded.dictionary, r"^(-?\d+)[.,]0+$", r"\1"
     ).to_pylist()
-    labels = {label.casefold(): label for label in sorted(spellings, reverse=True)}
-    absent = {cell.casefold() for cell in missing.declared}
+    labels = {_key(label): label for label in sorted(spellings, reverse=True)}
+    absent = set(map(_key, missing.declared))
     order = {key: code for code, key in enumerate(sorted(labels.keys() - absent))}
-    codes = np.array([order.get(label.casefold(), -1) for label in spellings] + [-1])
+    codes = np.array([order.get(_key(label), -1) for label in spellings] + [-1])
     return codes[np.asarray(encoded.indices.fill_null(-1))], [labels[key] for key in order]
+
+
+def _key(label: str) -> str:
+    """Labels that look alike are one, however their accents are encoded."""
+    return unicodedata.normalize("NFKC", label).casefold()
 
 
 def _labelled_trait(table: Table, name: str, missing: MissingCodes) -> Trait:

@@ -288,6 +288,13 @@ def test_numbered_categories(read):
     assert result.covariates[:, 1:].tolist() == [[0, 0], [1, 0], [0, 1], [0, 0], [1, 0]]
 
 
+def test_an_accent_in_two_encodings_is_one_category():
+    towns = ["Li\u00e8ge", "Lie\u0300ge", "Gent", "Gent", "Gent"]
+    frame = pd.DataFrame({"IID": IDS, "y": [1.5, 2, 3, 4, 5], "town": towns})
+    result = phenotypes_in(frame, sample_ids=IDS, traits=["y"], covariates=["town"])
+    assert result.covariates.ravel().tolist() == [1, 1, 0, 0, 0]
+
+
 def test_pandas_categories_are_honoured():
     site = pd.Categorical([11, 12, 13, 11, None])
     frame = pd.DataFrame({"IID": IDS, "y": [1.5, 2, 3, 4, 5], "site": site, "grade": site})
