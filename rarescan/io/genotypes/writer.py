@@ -112,6 +112,7 @@ class _IndexWriter:
             unit=plan.unit,
             least_dosage=Thresholds.of(plan.options).least_dosage,
         )
+        notes["half_calls_set_missing"][n_alts == 0] = 0  # such a record is skipped whole
         if len(rows := np.flatnonzero(unsure & (notes["half_calls_set_missing"] > 0))):
             raise ploidy.unknown_build(piece.source, records.name(rows[0]), "calls such as 1/.")
         if len(rows := np.flatnonzero(notes.pop("dosages_above_ploidy"))):

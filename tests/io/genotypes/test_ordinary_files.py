@@ -93,6 +93,7 @@ def test_a_record_without_alt_is_skipped_whatever_its_calls(tmp_path):
     path = write_vcf(tmp_path / "a.vcf", [record("0/1 1/1", alt="."), record("0/0 0/1", pos=200)])
     for genotypes in converted(path), converted(write_bcf(path)):
         assert genotypes.conversion_counts["records_without_alt"] == 1
+        assert not genotypes.conversion_counts.get("half_calls_set_missing")
         assert read_all(genotypes)[0].position.tolist() == [200]
 
 
