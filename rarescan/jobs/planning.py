@@ -101,7 +101,8 @@ def plan_sets(
     elif sets is None and definitions is not None:
         sets = find_defined_sets(cohort, definitions, executor)
     elif sets is None:
-        sets = find_windows(cohort, Windows.parse(settings.windows or DEFAULT_WINDOWS), executor)
+        windows = Windows.parse(settings.windows or DEFAULT_WINDOWS)
+        sets = find_windows(cohort, windows, executor, tests_common=settings.common)
     codes = np.zeros(len(sets.sizes), np.int64)
     if not settings.uses_windows:
         codes = annotations.finder.gene_codes(sets.labels["set"].to_pylist())

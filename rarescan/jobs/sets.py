@@ -41,12 +41,16 @@ class _Chromosome(NamedTuple):
 _Locate = Callable[[_Chromosome], tuple[Indexes, Indexes, Indexes]]
 
 
-def find_windows(cohort: Cohort, windows: Windows, executor: Executor) -> PlannedSets:
+def find_windows(
+    cohort: Cohort, windows: Windows, executor: Executor, *, tests_common: bool = False
+) -> PlannedSets:
+    """Windows of rare variants. A scan that `tests_common` variants too may have none."""
+
     def locate(chromosome: _Chromosome) -> tuple[Indexes, Indexes, Indexes]:
         first, stop = windows.bounds(chromosome.position)
         return np.zeros(len(first), np.int64), first, stop
 
-    found, census = _find_ranges(cohort, locate, executor)
+    found, census = _find_ranges(cohort, locate, executor, tests_common)
     if len(found["chrom"]) > MOST_WINDOWS:
         raise InputError(
             f"{len(found['chrom']):,} windows are more than one run takes, {MOST_WINDOWS:,}. "
@@ -153,11 +157,13 @@ def _chromosomes(
 
 
 def _find_ranges(
-    cohort: Cohort, locate: _Locate, executor: Executor
+    cohort: Cohort, locate: _Locate, executor: Executor, tests_common: bool = False
 ) -> tuple[dict[str, Indexes], dict[str, Any]]:
     """The ranges that hold any variant, and the fields of `PlannedSets` that count variants."""
     counts: Counter[str] = Counter()
-    parts, rare_ref, in_sets = [], [], 0
+    none = np.empty(0, np.int64)
+    parts = [dict.fromkeys(("set", "chrom", "first", "last", "start", "end", "size"), none)]
+    rare_ref, in_sets = [none], 0
     by_block = np.zeros((2, len(cohort.genotypes.blocks)), np.int64)
     for chromosome in _chromosomes(cohort, executor, counts, by_block):
         rare_ref.append(chromosome.rare_ref)
@@ -177,8 +183,9 @@ def _find_ranges(
                 "size": last - first + 1,
             }
         )
-    cohort.check_any_kept(counts)
-    kept = counts.pop("kept")
+    if not (tests_common and counts["common"]):
+        cohort.check_any_kept(counts)
+    kept = counts.pop("kept", 0)
     variants = VariantsRecord(kept=kept, in_sets=in_sets, dropped=dict(+counts))
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     return columns, {"counts": variants, "rare_ref": np.concatenate(rare_ref), "by_block": by_block}

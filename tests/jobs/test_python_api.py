@@ -1,7 +1,10 @@
 import inspect
+import logging
+import re
 
 import pandas as pd
 import pytest
+import xarray
 
 import rarescan
 from rarescan import InputError
@@ -59,3 +62,37 @@ def test_a_notebook_sees_every_option():
     assert {"out", "pheno", "max_maf", "workers"} <= set(
         inspect.signature(rarescan.scan).parameters
     )
+
+
+def test_results_behave_as_any_dataset(scan, tmp_path):
+    options = {"traits": "height,skewed", "weights": "none,flat", "tests": "burden,single"}
+    rows = scan(out=tmp_path / "run", windows="8:4", **options)
+    results, keys = rarescan.load(tmp_path / "run"), ["trait", "set", "weights", "test"]
+    frame = results.to_dataframe(keys)
+    assert len(frame) == len(rows)
+    assert frame["p"].to_numpy() == pytest.approx(rows.set_index(keys)["p"][frame.index].to_numpy())
+
+    best = rows.loc[rows.query("trait == 'height'")["p"].idxmin()]
+    found = results["p"].idxmin("weights").sel(trait="height", set=best["set"], test="burden")
+    assert found.item() == best["weights"]
+
+    results.to_netcdf(tmp_path / "results.nc")
+    saved = xarray.load_dataset(tmp_path / "results.nc")
+    for name in "p", "variant_p", "signal_pip", "significant_q":
+        assert results[name].size
+        assert saved[name].to_numpy() == pytest.approx(results[name].to_numpy(), nan_ok=True)
+
+    one = results.sel(trait="skewed", weights="flat")
+    assert one["variant_p"].variable.equals(results["variant_p"].sel(trait="skewed").variable)
+    assert one.signal_pip.variable.equals(results["signal_pip"].variable)
+    assert "variant_p" in results.with_all_tables().data_vars
+
+
+def test_each_step_is_logged_as_it_begins_and_with_its_time(scan, caplog):
+    with caplog.at_level(logging.INFO, "rarescan"):
+        scan(tests="burden")
+    ends = (re.fullmatch(r"(.*): done in \d+\.\d s", message) for message in caplog.messages)
+    steps = [end[1] for end in ends if end]
+    assert set(steps) <= set(caplog.messages)
+    for step in "Reading the inputs", "Fitting null models", "Testing", "Writing the results":
+        assert any(each.startswith(step) for each in steps)

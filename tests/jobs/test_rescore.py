@@ -178,3 +178,17 @@ def test_annotations_from_a_data_frame_can_be_explained_but_must_be_given_again(
     )
     with pytest.raises(InputError, match="as a DataFrame"):
         rarescan.rescore(tmp_path / "first", out=tmp_path / "again", weights="score", report=False)
+
+
+def test_a_loco_run_of_annotated_genes_is_rescored_onto_a_new_chromosome(scan, study, tmp_path):
+    people, rng = study.phenotypes["IID"], np.random.default_rng(0)
+    predictions = pd.DataFrame(rng.normal(0, 0.5, (2, len(people))), ["2", "10"], people)
+    predictions.to_csv(tmp_path / "1.loco", sep=" ", index_label="FID_IID")
+    (tmp_path / "pred.list").write_text("height 1.loco\n")
+    both = study.sites.drop(columns="id").assign(gene="G" + study.sites["chrom"])
+    options = {"loco": tmp_path / "pred.list", "genes": "annotations", "tests": "burden"}
+    first = scan(annotations=both.query("chrom == '2'"), out=tmp_path / "first", **options)
+    rarescan.rescore(tmp_path / "first", annotations=both, out=tmp_path / "again", report=False)
+    again = pd.read_csv(tmp_path / "again" / "sets.tsv", sep="\t", dtype={"chrom": str})
+    assert (first["set"].tolist(), again["set"].tolist()) == (["G2"], ["G2", "G10"])
+    assert again.equals(scan(annotations=both, **options))

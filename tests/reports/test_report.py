@@ -135,6 +135,22 @@ def test_bad_options_leave_the_report_as_it_was(windows, options, cause):
     assert (windows / "report.html").read_bytes() == before
 
 
+@pytest.mark.parametrize("damage", ["lost", "one bit"])
+def test_damaged_results_are_refused(scan, tmp_path, damage):
+    scan(out=tmp_path, tests="burden")
+    chunk = next(
+        file for file in (tmp_path / "results.zarr" / "q").rglob("[0-9]*") if file.is_file()
+    )
+    content = chunk.read_bytes()
+    if damage == "lost":
+        chunk.unlink()
+    else:
+        chunk.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+    with pytest.raises(rarescan.InputError, match=r"results\.zarr has lost files or been changed"):
+        rarescan.report(tmp_path)
+    assert not (tmp_path / "report.html").exists()
+
+
 def test_a_folder_that_is_no_run_is_refused(tmp_path):
     with pytest.raises(rarescan.InputError, match="not a rarescan run"):
         rarescan.report(tmp_path)
