@@ -38,6 +38,7 @@ def trait_blocks(
 ) -> list[Block]:
     """`loci` are those to draw, by their anchors. `moved` is a rescore's comparison."""
     kinds = [tested, *([view.tested(name, SINGLE)] if view.has_sets and view.has_variants else [])]
+    kinds = [each for each in kinds if each.neg_log10_p.size] or kinds  # --common needs no set
     blocks: list[Block] = [f"{people_of(trait)}. {_outcome(trait, tested, view.level)}"]
     shown = [view.shareable(name, each) for each in kinds]  # wherever a result has a name or place
     blocks += [_manhattan(view, name, each) for each in shown] + moved
