@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -72,3 +73,10 @@ def test_the_demo_leaves_a_folder_of_other_files_alone(tmp_path):
     (tmp_path / "thesis.tex").write_text("")
     assert run("demo", "--out", tmp_path).exit_code == 1
     assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_verbose_logs_steps_with_their_times_on_stderr(study, tmp_path):
+    vcf = study.write_vcf(tmp_path / "g.vcf", "10")
+    result = run("--verbose", "convert", vcf, "--out", tmp_path / "g.vcz")
+    assert re.search(r"\d\d:\d\d:\d\d Reading genotypes.*: done in \d+\.\d s", result.stderr)
+    assert "done in" not in result.stdout
