@@ -59,7 +59,7 @@ def scores_and_model(
 
 def results(test, *args, **options):
     """One test's result fields, and p, with a row per set."""
-    fields = run_tests(*scores_and_model(*args, **options), [test])
+    fields = run_tests(*scores_and_model(*args, tests=test, **options), [test])
     frame = pd.DataFrame({name: values[:, 0] for name, values in fields.items()})
     return frame.assign(p=10.0 ** -frame["neg_log10_p"])
 

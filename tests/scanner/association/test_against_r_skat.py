@@ -23,7 +23,7 @@ def test_matches_r_where_davies_is_reliable(test, method, tolerance, kind, weigh
         R["covariates"],
         [np.arange(*each) for each in R["bounds"]],
         weights=R["weights"] if weighting == "weighted" else None,
-        small_counts=False,
+        binary_tails="normal",
     )
     theirs = R[f"{kind} {method} {weighting}"]
     reliable = theirs > 1e-5

@@ -111,7 +111,8 @@ def test_skat_matches_permutation_where_the_normal_tail_does_not(n_cases):
         assert np.log(found / (rank / 60_000)) == pytest.approx(0, abs=tolerance)
         if n_cases == 20 and rank == 120:
             assert (
-                results("skat", genotypes, y, NO_COVARIATES, small_counts=False)["p"][0] < found / 4
+                results("skat", genotypes, y, NO_COVARIATES, binary_tails="normal")["p"][0]
+                < found / 4
             )
 
 
