@@ -36,7 +36,13 @@ class FinishedRun:
                 "Say where the stores are now with --genotypes"
             )
         genotypes = Genotypes.open(stores or recorded)
-        if list(genotypes.fingerprints) != record.genotypes.fingerprints:
+        scanned = tuple(record.genotypes.fingerprints)
+        if genotypes.fingerprints != scanned:
+            if genotypes.stored_fingerprints == scanned:
+                raise InputError(
+                    f"{folder.path} was scanned by an earlier version, which read chromosome codes "
+                    "such as XY, 25 and PAR1 differently. Scan again: the genotypes are unchanged"
+                )
             raise InputError(
                 f"the genotypes in {', '.join(genotypes.paths)} have changed since {folder.path} "
                 "was scanned. Scan them again"

@@ -192,3 +192,22 @@ def test_a_loco_run_of_annotated_genes_is_rescored_onto_a_new_chromosome(scan, s
     again = pd.read_csv(tmp_path / "again" / "sets.tsv", sep="\t", dtype={"chrom": str})
     assert (first["set"].tolist(), again["set"].tolist()) == (["G2"], ["G2", "G10"])
     assert again.equals(scan(annotations=both, **options))
+
+
+@pytest.mark.parametrize("code", ["XY", "25"])
+def test_an_earlier_run_on_a_part_of_x_is_refused_for_that_cause(scan, study, tmp_path, code):
+    vcf, store, run = study.write_vcf(tmp_path / "a.vcf", "2"), tmp_path / "a.vcz", tmp_path / "run"
+    lines = [line for line in vcf.read_text().splitlines() if not line.startswith("##contig")]
+    vcf.write_text("".join(f"{code}{x[1:]}\n" if x[0] == "2" else f"{x}\n" for x in lines))
+    rarescan.convert(vcf, out=store)
+    name = scan(store, out=run)["set"][0]
+    file = store / "carriers" / "manifest.json"
+    manifest = json.loads(file.read_text())
+    del manifest["autosomes"]  # as in an earlier version's store
+    file.write_text(json.dumps(manifest))
+    with pytest.raises(InputError, match=r"earlier version.*XY, 25.*Scan again"):
+        rarescan.explain(run, name)
+    with pytest.raises(InputError, match=r"earlier version.*XY, 25.*Scan again"):
+        rarescan.rescore(run, out=tmp_path / "again", weights="flat", report=False)
+    scan(store, out=tmp_path / "fresh")
+    assert len(rarescan.explain(tmp_path / "fresh", name).variants)

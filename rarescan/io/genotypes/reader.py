@@ -114,9 +114,14 @@ class Genotypes:
         return tuple(store.path for store in self._stores)
 
     @property
-    def fingerprints(self) -> tuple[str, ...]:
+    def stored_fingerprints(self) -> tuple[str, ...]:
         """A hash of each store's samples, sites and calls."""
-        hashes = [store.manifest["fingerprint"] for store in self._stores]
+        return tuple(store.manifest["fingerprint"] for store in self._stores)
+
+    @property
+    def fingerprints(self) -> tuple[str, ...]:
+        """The stored ones, altered if the variants are no longer numbered as they first were."""
+        hashes = self.stored_fingerprints
         names = [
             name
             for store in self._stores
@@ -127,7 +132,7 @@ class Genotypes:
         # Earlier versions put these variants in another order, so their runs' indexes do not fit.
         if keys != list(map(contig_key, names)) or not set(keys).isdisjoint(PARTS_OF_X):
             return tuple(map(digest, hashes))
-        return tuple(hashes)
+        return hashes
 
     @property
     def sources(self) -> tuple[str, ...]:
