@@ -65,11 +65,15 @@ def where_results_are(folder: Any) -> str:
 
 
 def _scan_lines(record: ScanRecord) -> Iterator[str]:
-    variants = record.variants
+    variants, dropped = record.variants, dict(record.variants.dropped)
+    common = dropped.pop("common", 0) if record.settings.common else 0
     yield (
         f"Variants: {variants.kept:,} rare, {variants.in_sets:,} of them in "
-        f"{record.sets.planned:,} sets.{_dropped(variants.dropped)}"
+        f"{record.sets.planned:,} sets.{_dropped(dropped)}"
     )
+    if common:  # they are counted before the call rate is
+        unless = ", unless below --min-call-rate" * bool(record.settings.min_call_rate)
+        yield f"Common variants: {common:,}, tested singly{unless}."
     if matches := record.set_matches:
         yield printable(matches.sentence("Listed variants"))
     yield from _annotation_lines(record)

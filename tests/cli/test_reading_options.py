@@ -129,3 +129,7 @@ def test_common_variants_are_tested_where_none_is_rare(people, tmp_path, tests):
     result = CliRunner().invoke(main, ["scan", str(vcf), *options.split()], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     assert pd.read_csv("run/variants.tsv", sep="\t")["mac"].tolist() == [90]
+    assert "Common variants: 1, tested singly." in result.output
+    assert "Dropped" not in result.output
+    page = (tmp_path / "run" / "report.html").read_text()
+    assert "common, for the test single only" in page and "dropped: MAF" not in page

@@ -29,6 +29,8 @@ def inputs_section(record: RunRecord) -> Group:
     }
     people["in the cohort"] = samples.cohort
     alleles = {_reason(reason): count for reason, count in variants.dropped.items()}
+    if getattr(record.settings, "common", False) and "common" in variants.dropped:
+        alleles["common, for the test single only"] = alleles.pop(_reason("common"))
     alleles["kept"] = variants.kept
     if variants.in_sets is not None:
         alleles["kept, and in a set"] = variants.in_sets
