@@ -84,8 +84,26 @@ def test_results_behave_as_any_dataset(scan, tmp_path):
 
     one = results.sel(trait="skewed", weights="flat")
     assert one["variant_p"].variable.equals(results["variant_p"].sel(trait="skewed").variable)
-    assert one.signal_pip.variable.equals(results["signal_pip"].variable)
     assert "variant_p" in results.with_all_tables().data_vars
+
+
+def test_selections_keep_the_signals_of_their_own_traits(scan, study, tmp_path):
+    people = study.phenotypes.assign(short=-study.phenotypes["height"])
+    scan(out=tmp_path / "run", pheno=people, traits="height,short", tests="burden", windows="8:4")
+    results = rarescan.load(tmp_path / "run")
+    for name, table, column in ("signal", "signals", "pip"), ("significant", "significant", "q"):
+        rows = pd.read_csv(tmp_path / "run" / f"{table}.tsv", sep="\t")
+        assert set(rows["trait"]) == {"height", "short"}
+        own = rows.query("trait == 'short'")[column].to_numpy()
+        for one in results.sel(trait="short"), results.where(results.trait == "short", drop=True):
+            assert one[f"{name}_{column}"].to_numpy() == pytest.approx(own, nan_ok=True)
+
+    is_hit = results["q"] < 0.05
+    results.where(is_hit).to_netcdf(tmp_path / "hits.nc")
+    saved = xarray.load_dataset(tmp_path / "hits.nc")
+    assert 0 < saved["p"].count() == is_hit.sum() < is_hit.size
+    assert (saved["stratum"].to_numpy() == "all").tolist() == is_hit.to_numpy().tolist()
+    assert saved["signal_pip"].size == results["signal_pip"].size
 
 
 def test_each_step_is_logged_as_it_begins_and_with_its_time(scan, caplog):

@@ -38,7 +38,11 @@ class ResultsDataset(xarray.Dataset):
         if (others := self.encoding.get(_OTHER_TABLES)) is None:
             return main
         if "trait" in main.coords:
-            others = others.sel(trait=main["trait"].values)
+            traits = main["trait"].values
+            others = others.sel(trait=traits)
+            for column in {"signal_trait", "significant_trait"} & set(others.variables):
+                rows = np.isin(others[column].values, traits)
+                others = others.isel({others[column].dims[0]: rows})
         return main.merge(others, compat="override", join="outer")
 
     def _is_aside(self, name: Any) -> bool:
@@ -58,12 +62,20 @@ class ResultsDataset(xarray.Dataset):
             return self[name]
         return super().__getattr__(name)
 
+    def where(self, *arguments: Any, **options: Any) -> "ResultsDataset":
+        """Mask the main table. xarray's own returns a plain Dataset, without the other tables."""
+        masked = super().where(*arguments, **options)
+        results = ResultsDataset(masked.data_vars, masked.coords, masked.attrs)
+        results.encoding = dict(self.encoding)
+        return results
+
     def to_netcdf(self, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
         """Write every table. Notes and strata become text, as netCDF 3 cannot list labels."""
         tables, as_text = self.with_all_tables(), dict[Hashable, Any]()
         for name, array in tables.variables.items():
             if labels := array.attrs.get("labels"):
-                as_text[name] = array.dims, np.array(labels, object)[array.values]
+                codes = array.fillna(len(labels)).values.astype(int)  # `where` leaves NaN
+                as_text[name] = array.dims, np.array([*labels, ""], object)[codes]
         # netCDF 3 takes a dimension of length 0 for its one unlimited dimension.
         empty = [name for name, size in tables.sizes.items() if not size]
         return tables.assign(as_text).drop_dims(empty).to_netcdf(*arguments, **options)
