@@ -8,6 +8,7 @@ from rarescan.options.pinpoint import PinpointSettings
 from rarescan.options.scan import (
     FDR_METHODS,
     TESTS,
+    TRANSCRIPTS,
     AnnotationOptions,
     CohortOptions,
     ConversionOptions,
@@ -183,6 +184,7 @@ class SimulateTraits(CohortOptions, TraitDesign):
 
     genes: File = option(None, "The genes that may be causal: BED, GTF, GFF3 or refFlat.")
     annotations: Files = option((), "PolyPhen classes or scores.")
+    transcripts: str = option("all", "Whose annotations count.", choices=TRANSCRIPTS)
     replicates: int = option(1, "How many traits.", least=1, most=MOST_REPLICATES)
 
 

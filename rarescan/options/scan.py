@@ -13,6 +13,7 @@ FDR_METHODS = (
     *("bh", "by", "bonferroni", "adaptive-bh", "two-stage-bh"),
     *("storey", "bum", "fdrtool", "locfdr"),
 )
+TRANSCRIPTS = ("all", "canonical", "mane")
 GENOME_BUILDS = ("GRCh37", "GRCh38")
 GENES_FROM_ANNOTATIONS = "annotations"
 DEFAULT_WINDOWS = "50:25"
@@ -149,9 +150,7 @@ class AnnotationOptions(Options):
     """What is known about the variants."""
 
     annotations: Files = option((), "Scores or consequences.")
-    transcripts: str = option(
-        "all", "Whose annotations count.", choices=("all", "canonical", "mane")
-    )
+    transcripts: str = option("all", "Whose annotations count.", choices=TRANSCRIPTS)
     masks: Texts = option(
         (), "Such as lof+damaging-missense, a filter or a mask file.", metavar="MASK"
     )

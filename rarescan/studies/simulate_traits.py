@@ -24,7 +24,7 @@ from rarescan.studies.replicates import (
 FILE_NAMES = ("phenotypes.tsv", "truth.tsv", "simulation.json")
 MOST_VALUES = 200_000_000  # people times traits in one phenotype file
 
-_RECORDED = ("genes", "annotations", "keep", "region", "max_maf", "allow_filters")
+_RECORDED = ("genes", "annotations", "transcripts", "keep", "region", "max_maf", "allow_filters")
 
 
 @dataclass(frozen=True)

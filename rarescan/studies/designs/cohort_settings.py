@@ -8,6 +8,7 @@ from rarescan.jobs.execution import Executor
 from rarescan.options.base import File, Files, Numbers, Options, Words, option
 from rarescan.options.scan import (
     TESTS,
+    TRANSCRIPTS,
     AnnotationOptions,
     CohortOptions,
     ModelOptions,
@@ -31,7 +32,7 @@ class CohortSettings(Options):
     genotypes: Files = option((), required=True)
     genes: File = None
     annotations: Files = ()
-    transcripts: str = option("all", choices=("all", "canonical", "mane"))
+    transcripts: str = option("all", choices=TRANSCRIPTS)
     replicates: int = option(100, least=1, most=MOST_REPLICATES)
     sigmas: Numbers = ()
     seed: int = 1
