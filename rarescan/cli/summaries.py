@@ -120,9 +120,7 @@ def of_status(status: "Status") -> Iterator[str]:
 
 
 def of_simulation(made: "CohortCounts | SimulatedTraits", out: str) -> Iterator[str]:
-    from rarescan.studies.simulate_traits import SimulatedTraits
-
-    if isinstance(made, SimulatedTraits):
+    if hasattr(made, "phenotypes"):  # not by its class, whose module is slow to import
         people, traits = len(made.phenotypes), made.phenotypes.shape[1] - 1
         yield (
             f"Wrote {out}: {traits:,} trait(s) of {people:,} people, with a mean of "

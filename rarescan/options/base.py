@@ -1,5 +1,6 @@
 """How a group of options is declared, converted from what users give, checked and recorded."""
 
+from functools import cache
 import difflib
 import operator
 import os
@@ -206,6 +207,7 @@ class Options:
         return f"{type(self).__name__}({self.as_record()})"
 
     @classmethod
+    @cache
     def declared(cls) -> list[Option]:
         """Every option, in the order in which the groups are inherited."""
         found = {each.name: each for each in fields(cls)}  # type: ignore[arg-type]
