@@ -21,6 +21,7 @@ _MODULE_OF: dict[str, str] = {
     "evaluate": "rarescan.studies.evaluate",
     "explain": "rarescan.jobs.explain",
     "fdr": "rarescan.jobs.fdr",
+    "kinship": "rarescan.jobs.kinship",
     "load": "rarescan.jobs.load",
     "pinpoint": "rarescan.jobs.pinpoint.pinpoint",
     "report": "rarescan.reporting",

@@ -78,6 +78,18 @@ def scan(**options: Any) -> None:
 
 
 @main.command()
+@click.argument("genotypes", nargs=-1, required=True)
+@options_of(commands.Kinship, required="out")
+def kinship(**options: Any) -> None:
+    """Find the duplicates, twins and relatives in GENOTYPES once, for many scans to use.
+
+    GENOTYPES are stores, or VCF, BCF, VCF Zarr, bed or pgen files to convert first.
+    """
+    found = rarescan.kinship(**options, progress=True)
+    _echo([found.record.sentence(), f"Wrote {options['out']}: {len(found.pairs):,} pair(s)"])
+
+
+@main.command()
 @click.argument("run")
 @options_of(commands.Rescore)
 def rescore(**options: Any) -> None:

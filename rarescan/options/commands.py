@@ -13,6 +13,7 @@ from rarescan.options.scan import (
     CohortOptions,
     ConversionOptions,
     ModelOptions,
+    SampleOptions,
     ScanSettings,
     ScoringOptions,
     SetOptions,
@@ -77,6 +78,11 @@ class MovedOptions(Options):
 
 class Convert(OutputOptions, ConversionOptions, ExecutionOptions):
     out: Any = option(None, "The store to write, such as c.vcz.", metavar="STORE", required=True)
+
+
+class Kinship(OutputOptions, SampleOptions, ConversionOptions, ExecutionOptions):
+    out: Any = option(None, "The table of pairs to write, such as pairs.tsv.", metavar="FILE")
+    allow_filters: Words = option((), "FILTER values to accept beside PASS.")
 
 
 class Plan(OutputOptions, ScanSettings, ExecutionOptions, MemoryOptions):

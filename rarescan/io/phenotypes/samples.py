@@ -219,6 +219,14 @@ def read_sample_list(
     return np.flatnonzero(chosen)
 
 
+def chosen_samples(
+    sample_ids: Sequence[str], keep: tuple[TableSource, ...], remove: tuple[TableSource, ...]
+) -> NDArray[np.int64]:
+    """Ascending indexes of the samples that --keep and --remove leave."""
+    samples = read_sample_list(keep, sample_ids) if keep else np.arange(len(sample_ids))
+    return np.setdiff1d(samples, read_sample_list(remove, sample_ids)) if remove else samples
+
+
 def _listed_ids(source: TableSource, known: set[str], id_column: str | None) -> Iterator[str]:
     """Each line's ID, as FID_IID if that is how the genotypes spell it."""
     if isinstance(source, pd.DataFrame):

@@ -1,0 +1,185 @@
+"""`rarescan.kinship`: screen everyone by their rarest variants, then measure the likely pairs."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from rarescan.errors import InputError
+from rarescan.io.genotypes.block import Selection
+from rarescan.io.kinship import check_replaceable, pairs_table
+from rarescan.io.phenotypes.samples import chosen_samples
+from rarescan.io.runs.folder import RunFolder
+from rarescan.io.runs.relatives import RelativesRecord
+from rarescan.io.storage.files import Place, locate
+from rarescan.io.tables.writer import write_tsv
+from rarescan.jobs.cohort import Cohort
+from rarescan.jobs.execution import Executor, open_executor
+from rarescan.jobs.sources import GenotypeSources
+from rarescan.options import commands
+from rarescan.options.base import takes
+from rarescan.options.scan import ConversionOptions
+from rarescan.scanner.array_types import Floats
+from rarescan.scanner.kinship import estimate, screen
+from rarescan.scanner.kinship.loci import Loci, places_of
+from rarescan.scanner.kinship.relatedness import Relatedness
+from rarescan.scanner.variants import VariantFilter, Variants
+
+_NOT_AUTOSOMES = ("X", "Y", "MT", "Z", "W")
+_FEWEST_BLOCKS = 120  # that a sample of the genome has
+_VARIANTS_READ = 50  # for each person, since a larger cohort has more that few people carry
+_PEOPLE_A_TASK = 16_384
+_GOLDEN_RATIO = (5**0.5 - 1) / 2
+
+
+class Relatives(NamedTuple):
+    pairs: pd.DataFrame
+    record: RelativesRecord
+
+
+@takes(commands.Kinship)
+def kinship(
+    genotypes: Place | Sequence[Place], *, progress: bool = False, **keywords: Any
+) -> Relatives:
+    """Find duplicates, twins and relatives up to the third degree, as a scan does by default.
+
+    Parameters
+    ----------
+    genotypes
+        Stores, or VCF, BCF, VCF Zarr, bed or pgen files to convert first.
+    progress
+        Show progress bars in a terminal.
+
+    Returns
+    -------
+    `pairs`, a DataFrame of ID1, ID2 and Kinship on KING's scale, where siblings have 0.25, and a
+    `record` of the pairs by degree. `scan` takes the DataFrame, or the file `out`, as `kinship`.
+
+    Examples
+    --------
+    >>> found = rarescan.kinship("cohort.vcz", out="pairs.tsv")
+    >>> list(found.pairs.columns)
+    ['ID1', 'ID2', 'Kinship']
+    """
+    options = commands.Kinship.of(keywords)
+    out = None if options.out is None else locate(options.out)
+    if out is not None:
+        check_replaceable(out, overwrite=options.overwrite)
+    sources = GenotypeSources.of(genotypes, options.only(ConversionOptions))
+    sample_ids = sources.sample_ids()
+    samples = chosen_samples(sample_ids, options.keep, options.remove)
+    if not len(samples):
+        raise InputError("--keep and --remove leave no sample")
+    # Beside the output, which a cluster's workers are likelier to reach than our temporary folder.
+    beside = out.parent if isinstance(out, Path) else None
+    scratch = (
+        TemporaryDirectory(prefix="rarescan-", dir=beside) if sources.files else nullcontext(".")
+    )
+    with (
+        scratch as folder,
+        open_executor(options, progress=progress) as executor,
+        sources.opened(RunFolder.at(folder), executor) as opened,
+    ):
+        cohort = Cohort(opened, samples, VariantFilter(allowed_filters=options.allow_filters))
+        relatedness, record = find_relatives(cohort, executor)
+    table = pairs_table(relatedness, [sample_ids[sample] for sample in samples])
+    if out is not None:
+        write_tsv(out, [table])
+    return Relatives(table.to_pandas(), record)
+
+
+def find_relatives(cohort: Cohort, executor: Executor) -> tuple[Relatedness, RelativesRecord]:
+    """Among `cohort.samples`, from all the autosomes. Of its filters only FILTER's applies."""
+    genome, n_people = _Genome.of(cohort), len(cohort.samples)
+    parts = executor.map(genome.rarest, genome.blocks, "Reading the rarest variants")
+    carriers = screen.Carriers.concatenate(parts)
+    del parts
+    loci = Loci.of(carriers.places)
+    size = min(_PEOPLE_A_TASK, -(-n_people // executor.workers))
+    people = [range(first, min(first + size, n_people)) for first in range(0, n_people, size)]
+    task = partial(screen.screen, carriers, loci.ends, n_people)
+    screened = executor.map(task, people, "Screening for relatives")
+    del carriers, task
+
+    least = estimate.cut_off(loci)
+    if not screen.can_find_siblings(screened, n_people):
+        least = estimate.DUPLICATES_ONLY
+    relatedness = Relatedness.unrelated(n_people)
+    if len(pairs := screen.candidates(screened, n_people)):
+        n_tasks = min(2 * executor.workers, len(genome.blocks))
+        shares = [genome.blocks[first::n_tasks] for first in range(n_tasks)]
+        count = partial(genome.count, estimate.Partners(pairs, n_people), loci)
+        counts = np.sum(executor.map(count, shares, "Measuring kinship"), axis=0)
+        values = estimate.relatedness_of(counts, loci, least)
+        relatedness = Relatedness.of_pairs(n_people, pairs[:, 0], pairs[:, 1], values)
+    return relatedness, RelativesRecord.of(
+        relatedness,
+        loci=len(loci),
+        least_kinship=round(least / 2, estimate.DECIMALS),
+        too_few_genotypes=least == estimate.DUPLICATES_ONLY,
+    )
+
+
+@dataclass(frozen=True)
+class _Genome:
+    """An even sample of the autosomes' blocks."""
+
+    cohort: Cohort
+    blocks: list[int]
+    n_variants: int
+
+    @classmethod
+    def of(cls, cohort: Cohort) -> "_Genome":
+        genotypes = replace(cohort.genotypes, excluded=None, extracted=None)
+        is_autosome = [
+            genotypes.key_of(name) not in _NOT_AUTOSOMES for name in genotypes.chromosomes
+        ]
+        blocks = np.flatnonzero(np.array(is_autosome, bool)[genotypes.blocks.chrom])
+        sizes = genotypes.blocks.n_variants
+        share = _VARIANTS_READ * len(cohort.samples) / max(sizes[blocks].sum(), 1)
+        if (wanted := max(_FEWEST_BLOCKS, int(share * len(blocks)))) < len(blocks):
+            blocks = blocks[np.arange(wanted) * len(blocks) // wanted]
+        passing = VariantFilter(allowed_filters=cohort.variant_filter.allowed_filters)
+        everywhere = Cohort(genotypes, cohort.samples, passing).with_common_variants()
+        return cls(everywhere, blocks.tolist(), int(sizes[blocks].sum()))
+
+    def rarest(self, block: int) -> screen.Carriers:
+        n_people = len(self.cohort.samples)
+        # Twice the limit's frequency, for variants that half the people have no call of.
+        selection = self._select(block, max_maf=(screen.most_copies(n_people) + 1) / n_people)
+        share = len(selection.kept) / self.n_variants
+        chances = screen.chances_of_use(selection.mac * selection.kept, share, n_people)
+        variants = self._read(block, selection, chances)
+        carried = np.flatnonzero(variants.carriers.copies >= 0.5)
+        counts = np.diff(np.searchsorted(carried, variants.carriers.starts)).astype(np.int32)
+        people = variants.carriers.samples[carried][np.repeat(counts > 1, counts)]
+        places = places_of(variants.chrom, variants.position)
+        return screen.Carriers(places[counts > 1], counts[counts > 1], people)
+
+    def count(
+        self, partners: estimate.Partners, loci: Loci, blocks: list[int]
+    ) -> NDArray[np.int32]:
+        counts = partners.no_counts()
+        for block in blocks:
+            selection = self._select(block)
+            share = len(selection.kept) / self.n_variants
+            chances = estimate.chances_of_use(selection.maf * selection.kept, share, loci)
+            partners.count(self._read(block, selection, chances), counts)
+        return counts
+
+    def _select(self, block: int, **limits: Any) -> Selection:
+        variant_filter = replace(self.cohort.variant_filter, **limits)
+        return self.cohort.genotypes.select(block, self.cohort.samples, variant_filter)
+
+    def _read(self, block: int, selection: Selection, chances: Floats) -> Variants:
+        """Take each variant with its chance, by a fixed and evenly spread sequence."""
+        selection.choose(selection.sites["position"] * _GOLDEN_RATIO % 1 < chances)
+        blocks = self.cohort.genotypes.blocks
+        return selection.variants(chrom=blocks.chrom[block], first_index=blocks.first_index[block])
