@@ -14,7 +14,7 @@ from rarescan.errors import InputError
 from rarescan.io.phenotypes.samples import join_samples, positions_in
 from rarescan.io.runs.relatives import RelativesRecord
 from rarescan.io.storage.files import Location, locate
-from rarescan.io.tables import Table, TableFile, TableSource, open_table
+from rarescan.io.tables import MISSING, Table, TableFile, TableSource, open_table
 from rarescan.io.tables.arrays import as_strings
 from rarescan.io.tables.header import first_lines
 from rarescan.io.tables.reader import name_of
@@ -116,6 +116,8 @@ def _read_pairs(source: TableSource) -> _Entries:
         for column in ids:
             table.refuse(pc.equal(table.text(column).fill_null(""), ""), column, "is not an ID")
         # plink2 writes nan or -inf for someone with no heterozygous call.
+        absent = table.text(kinship, missing=set(MISSING) - {"nan"}).is_null()
+        table.refuse(absent, kinship, "is no kinship. Give a number, or leave the pair out")
         doubled = 2 * table.numbers(kinship, finite=False)
         table.refuse(doubled > 2 * _HIGHEST_KINSHIP, kinship, f"is too high. {_KINGS_SCALE}")
         kept = np.flatnonzero(doubled > CUT_OFFS[-1])
@@ -125,7 +127,8 @@ def _read_pairs(source: TableSource) -> _Entries:
         values.append(doubled[kept])
         distant += len(table) - len(kept)
     if not values:
-        return _Entries(pd.DataFrame({"IID": []}), *np.empty((2, 0), np.int64), np.empty(0))
+        nobody = np.empty(0, np.int64)
+        return _Entries(pd.DataFrame({"IID": []}), nobody, nobody, np.empty(0))
     people = pd.concat(everyone).drop_duplicates().sort_values(list(sides[0]))
     index = pd.MultiIndex.from_frame(people)
     first, second = (

@@ -18,7 +18,7 @@ from rarescan.io.kinship import check_replaceable, pairs_table
 from rarescan.io.phenotypes.samples import chosen_samples
 from rarescan.io.runs.folder import RunFolder
 from rarescan.io.runs.relatives import RelativesRecord
-from rarescan.io.storage.files import Place, locate
+from rarescan.io.storage.files import PathOrUrl, locate
 from rarescan.io.tables.writer import write_tsv
 from rarescan.jobs.cohort import Cohort
 from rarescan.jobs.execution import Executor, open_executor
@@ -46,7 +46,7 @@ class Relatives(NamedTuple):
 
 @takes(commands.Kinship)
 def kinship(
-    genotypes: Place | Sequence[Place], *, progress: bool = False, **keywords: Any
+    genotypes: PathOrUrl | Sequence[PathOrUrl], *, progress: bool = False, **keywords: Any
 ) -> Relatives:
     """Find duplicates, twins and relatives up to the third degree, as a scan does by default.
 

@@ -5,6 +5,12 @@ import numpy as np
 
 from rarescan.scanner.kinship.relatedness import Relatedness
 
+_THIRD_DEGREE = 1 / 16
+_ADVICE = (
+    "To use more of the genome, give `scan --kinship` a file from `rarescan kinship`, "
+    "KING or plink2."
+)
+
 
 class RelativesRecord(msgspec.Struct, kw_only=True, omit_defaults=True):
     pairs: dict[str, int]  # by degree
@@ -48,18 +54,14 @@ class RelativesRecord(msgspec.Struct, kw_only=True, omit_defaults=True):
         if self.too_few_genotypes:
             said.append(
                 f"The genotypes are too few to find {'other ' * bool(found)}relatives, so "
-                f"{'all other ' * bool(found)}people were taken as unrelated. If some are related, "
-                "give `scan --kinship` a file from KING, plink2, or `rarescan kinship` on more of "
-                "the genome."
+                f"{'all other ' * bool(found)}people were taken as unrelated. {_ADVICE}"
             )
         elif (self.least_kinship or 0) > _THIRD_DEGREE:
             said.append(f"This much genome shows no kinship below {self.least_kinship:.2g}.")
+            said.append(_ADVICE)
         left_out = {
             "ID(s) of the file are not among the samples": self.unknown_ids,
             "sample(s) are not in the file, and were taken as unrelated": self.absent_people,
             "pair(s) beyond the third degree were taken as unrelated": self.distant_pairs,
         }
         return " ".join(said + [f"{count:,} {what}." for what, count in left_out.items() if count])
-
-
-_THIRD_DEGREE = 1 / 16

@@ -22,6 +22,7 @@ DUPLICATES_ONLY = 0.9  # the cut-off where the genotypes can tell no more
 DECIMALS = 4  # of the kinship coefficient, which is half the relatedness
 
 _HIGHEST_CUT_OFF = 0.42  # that parents and their children still pass
+_LEAST_Z = 4
 _NO_CALL = 3
 _RARE = 0.02
 _CALLS_A_LOCUS, _MOST_CALLS = 20, 4000  # a person, at common variants
@@ -76,7 +77,9 @@ def relatedness_of(counts: NDArray[np.int32], loci: Loci, least: float) -> Float
     _, others, shared, opposite = counts.sum(axis=1).T
     calls = np.maximum(others + 2 * singletons, 1)
     estimates = (shared - 4 * opposite) / calls
-    kept, values = estimates > least, np.zeros(len(counts))
+    # Strangers share two heterozygous calls for each opposite pair, as in a tiny minority group.
+    by_chance = np.sqrt((2 * 2**2 + 4**2) * opposite) / calls
+    kept, values = estimates > np.maximum(least, _LEAST_Z * by_chance), np.zeros(len(counts))
     calls, opposite, errors = (
         calls[kept, None],
         opposite[kept, None],
@@ -94,7 +97,7 @@ def relatedness_of(counts: NDArray[np.int32], loci: Loci, least: float) -> Float
         shares = 1 + shares * np.einsum("p,pd->d", 1 / _mixed(likelihoods, shares), likelihoods)
     expected = _MEANS + errors * _IN_A_GENOME / variances
     values[kept] = _mixed(likelihoods * expected, shares) / _mixed(likelihoods, shares)
-    values = 2 * np.round(values / 2, DECIMALS)
+    values = np.where(values > DUPLICATES_ONLY, 1, 2 * np.round(values / 2, DECIMALS))
     return np.where(values > CUT_OFFS[-1], values, 0)
 
 

@@ -28,6 +28,7 @@ from rarescan.scanner.ragged import starts_of
 _SHARES = (0.25, 0.5, 0.9)  # k, for the third, second and first degree
 _MOST_STEPS = 6  # t
 _FEWEST_LOCI = 3
+_CROWDED = 7  # loci, shared with each of more people than a family has
 _FDR = 0.01  # which also bounds the chance of any pair in a cohort without relatives
 _FEWEST_VARIANTS, _MOST_VARIANTS = 80, 400  # a person, to screen with
 
@@ -193,6 +194,8 @@ def _screen(
         pool = min(max((n_met**2 - within_loci) / recaptures, closest), n_people - 1)
         if cap <= 1:
             pool = n_people - 1
+        elif cap > _CROWDED:  # a batch within a larger pool, whose members turn up most often
+            pool = min(pool, max(n_met / (cap - np.sqrt(cap)), closest))
 
         fewest = max(_FEWEST_LOCI, informative // 25)
         if with_hits[fewest : informative + 1].any():
