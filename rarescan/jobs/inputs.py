@@ -15,7 +15,7 @@ from rarescan.errors import InputError
 from rarescan.io.annotations import check_annotation_options
 from rarescan.io.phenotypes import Phenotypes, read_phenotypes
 from rarescan.io.phenotypes.loco import NoPredictionsError, Predictions, read_loco
-from rarescan.io.phenotypes.samples import read_sample_list
+from rarescan.io.phenotypes.samples import chosen_samples
 from rarescan.io.runs.folder import RunFolder
 from rarescan.io.runs.record import FORMAT_VERSION, FileRecord, GenotypesRecord, SamplesRecord
 from rarescan.io.runs.state import CohortChoice
@@ -207,11 +207,7 @@ def _read_people(settings: StudySettings, sample_ids: list[str]) -> Phenotypes:
     """The traits and covariates or, without a table of them, only who takes part."""
     if settings.pheno is not None:
         return read_phenotypes(settings, settings, sample_ids)
-    samples = np.arange(len(sample_ids))
-    if settings.keep:
-        samples = read_sample_list(settings.keep, sample_ids)
-    if settings.remove:
-        samples = np.setdiff1d(samples, read_sample_list(settings.remove, sample_ids))
+    samples = chosen_samples(sample_ids, settings.keep, settings.remove)
     return Phenotypes(samples, [], {}, np.empty((len(samples), 0)), [], {})
 
 

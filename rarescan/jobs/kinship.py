@@ -156,12 +156,13 @@ class _Genome:
         selection = self._select(block, max_maf=(screen.most_copies(n_people) + 1) / n_people)
         share = len(selection.kept) / self.n_variants
         chances = screen.chances_of_use(selection.mac * selection.kept, share, n_people)
+        n_common = selection.survey(0).counts["common"]
         variants = self._read(block, selection, chances)
         carried = np.flatnonzero(variants.carriers.copies >= 0.5)
         counts = np.diff(np.searchsorted(carried, variants.carriers.starts)).astype(np.int32)
         people = variants.carriers.samples[carried][np.repeat(counts > 1, counts)]
         places = places_of(variants.chrom, variants.position)
-        return screen.Carriers(places[counts > 1], counts[counts > 1], people)
+        return screen.Carriers(places[counts > 1], counts[counts > 1], people, n_common)
 
     def count(
         self, partners: estimate.Partners, loci: Loci, blocks: list[int]

@@ -28,6 +28,7 @@ from rarescan.scanner.ragged import starts_of
 _SHARES = (0.25, 0.5, 0.9)  # k, for the third, second and first degree
 _MOST_STEPS = 6  # t
 _FEWEST_LOCI = 3
+_ENOUGH_COMMON = 1000
 _CROWDED = 7  # loci, shared with each of more people than a family has
 _FDR = 0.01  # which also bounds the chance of any pair in a cohort without relatives
 _FEWEST_VARIANTS, _MOST_VARIANTS = 80, 400  # a person, to screen with
@@ -39,11 +40,15 @@ class Carriers(NamedTuple):
     places: Indexes  # see `loci.places_of`
     counts: NDArray[np.int32]
     people: NDArray[np.int32]
+    n_common: int = 0  # the commoner variants that lie among them
 
     @staticmethod
     def concatenate(parts: Sequence["Carriers"]) -> "Carriers":
         none = np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.int32)
-        return Carriers(*map(np.concatenate, zip(none, *parts, strict=True)))
+        places, counts, people = map(
+            np.concatenate, zip(none, *(p[:3] for p in parts), strict=True)
+        )
+        return Carriers(places, counts, people, sum(part.n_common for part in parts))
 
 
 class Screened(NamedTuple):
@@ -77,8 +82,10 @@ def screen(carriers: Carriers, locus_ends: Indexes, n_people: int, people: range
     own = _own_variants(starts, carriers.people, people.start, people.stop)
     closest = min(max(n_people // 200, 10), 30, max(n_people // 2, 1))
     least = _threshold(n_people) / 2
+    # Common variants will tell a batch from a founder population's families. Rare ones cannot.
+    crowded = _CROWDED if carriers.n_common < _ENOUGH_COMMON else len(locus_ends)
     found, coverage = _screen(
-        starts, carriers.people, locus_ends, *own, people.start, n_people, closest, least
+        starts, carriers.people, locus_ends, *own, people.start, n_people, closest, crowded, least
     )
     return Screened(found[:, :2].astype(np.int64), found[:, 2], coverage)
 
@@ -138,6 +145,7 @@ def _screen(
     first: int,
     n_people: int,
     closest: int,
+    crowded: int,
     least: float,
 ) -> tuple[Floats, float]:
     """Rows of (person, other, log L) where log L is above `least`, and the sum of m."""
@@ -194,7 +202,7 @@ def _screen(
         pool = min(max((n_met**2 - within_loci) / recaptures, closest), n_people - 1)
         if cap <= 1:
             pool = n_people - 1
-        elif cap > _CROWDED:  # a batch within a larger pool, whose members turn up most often
+        elif cap > crowded:  # a batch within a larger pool, whose members turn up most often
             pool = min(pool, max(n_met / (cap - np.sqrt(cap)), closest))
 
         fewest = max(_FEWEST_LOCI, informative // 25)
