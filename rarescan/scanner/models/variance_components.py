@@ -1,0 +1,110 @@
+"""How alike relatives are in one trait, by restricted maximum likelihood (REML)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.optimize import minimize_scalar
+
+from rarescan.scanner.array_types import Floats
+from rarescan.scanner.kinship.families import Families
+from rarescan.scanner.models.design import Design
+from rarescan.scanner.scores.whitening import Whitening
+
+MOST_SHARED = 0.99  # of the variance, by h and t together
+
+_PRECISION = 1e-5
+_DUPLICATED = 0.98  # identical people with a higher correlation are one person, measured once
+_COARSEST_STEP = 0.1
+_STEP_TIMES_SQUARES = 0.02  # so that rounding moves a typical score's variance by at most 1%
+
+
+class VarianceComponents(NamedTuple):
+    """The shares h and t of a trait's variance. See kinship/families.py for the model."""
+
+    heritability: float = 0.0
+    twin_share: float = 0.0
+    drops_duplicates: bool = False  # all but the first of each identical group are left out
+
+    def included(self, families: Families, design: Design) -> NDArray[np.bool_]:
+        """Who of the design's people is analysed, over the cohort."""
+        included = design.included.copy()
+        if self.drops_duplicates:
+            included[families.people[families.later_twins(included[families.people])]] = False
+        return included
+
+    def whitening(self, families: Families, included: NDArray[np.bool_]) -> Whitening | None:
+        """None if relatives are no more alike than others."""
+        if not self.heritability and not self.twin_share:
+            return None
+        people, alone = families.people, included.copy()
+        factor = families.inverse_factor(included[people], *self[:2]).tocoo()
+        alone[people] = False
+        own = sparse.coo_array(
+            (factor.data, (people[factor.row], people[factor.col])), (len(alone), len(alone))
+        )
+        return Whitening.of(own + sparse.diags_array(alone.astype(float)))
+
+
+class Estimate(NamedTuple):
+    heritability: float | None  # None if the trait's people include no relatives but twins
+    rounded: VarianceComponents  # to a grid, so that traits that are much alike share their work
+
+
+def estimate_components(residuals: Floats, design: Design, families: Families) -> Estimate:
+    """REML for `residuals`, which are over the cohort, with the design's covariates as fixed.
+
+    h is estimated with one person of each identical group, and then t given h. Otherwise a few
+    duplicates, whose correlation is 1, would pull h to its bound.
+    """
+    likelihood = _Restricted.of(residuals, design, families)
+    everyone = design.included[families.people]
+    distinct = everyone & ~families.later_twins(everyone)
+    heritability, h = None, 0.0
+    if squares := families.summed_squares(distinct):
+        heritability = _best(lambda h: likelihood.deviance(distinct, h, 0.0), MOST_SHARED)
+        step = min(_STEP_TIMES_SQUARES * len(design.basis) / squares, _COARSEST_STEP)
+        h = min(round(heritability / step) * step, MOST_SHARED)
+    if np.array_equal(distinct, everyone):
+        return Estimate(heritability, VarianceComponents(h))
+    t = _best(lambda t: likelihood.deviance(everyone, h, t), MOST_SHARED - h)
+    if h + t > _DUPLICATED:
+        return Estimate(heritability, VarianceComponents(h, drops_duplicates=True))
+    return Estimate(heritability, VarianceComponents(h, t))
+
+
+@dataclass(frozen=True)
+class _Restricted:
+    """The columns [X y] of the families' people, and their cross products among the others."""
+
+    families: Families
+    columns: Floats
+    others: Floats
+    n_others: int
+
+    @classmethod
+    def of(cls, residuals: Floats, design: Design, families: Families) -> "_Restricted":
+        columns = np.column_stack([design.spread(design.basis), residuals])
+        own, n_own = columns[families.people], design.included[families.people].sum()
+        return cls(families, own, columns.T @ columns - own.T @ own, len(design.basis) - n_own)
+
+    def deviance(self, included: NDArray[np.bool_], h: float, t: float) -> float:
+        """log|R| + log|X'R^-1 X| + (n - p) log y'Py, with the total variance profiled out."""
+        factor = self.families.inverse_factor(included, h, t)
+        white = factor @ self.columns
+        products = self.others + white.T @ white
+        # The ridge is for a covariate that only people who are left out have.
+        *of_covariates, of_trait = np.diag(np.linalg.cholesky(products + 1e-10 * np.eye(len(products))))
+        degrees = self.n_others + included.sum() - len(of_covariates)
+        logs = np.log(of_covariates).sum() - np.log(factor.diagonal()[included]).sum()
+        return float(2 * (logs + degrees * np.log(of_trait)))
+
+
+def _best(deviance: Callable[[float], float], highest: float) -> float:
+    if highest < _PRECISION:
+        return 0.0
+    found = minimize_scalar(deviance, bounds=(0, highest), options={"xatol": _PRECISION})
+    return float(found.x) if found.x > 10 * _PRECISION else 0.0
