@@ -52,8 +52,10 @@ def scores_and_model(
     tie_breaks = np.random.default_rng(0).random(len(y)) if transform else None
     model = kind.fit("y", y, design, tie_breaks=tie_breaks)
     sets = variant_sets([np.arange(genotypes.shape[1])] if sets is None else sets, weights)
-    analysed, maf = model.analyse(carrier_lists(genotypes)), np.nanmean(genotypes, axis=0) / 2
-    covariance = SetCovariance.of(analysed, maf, sets, np.arange(sets.n_sets))
+    carriers, maf = carrier_lists(genotypes), np.nanmean(genotypes, axis=0) / 2
+    covariance = SetCovariance.of(
+        model.analyse(carriers), carriers, maf, sets, np.arange(sets.n_sets)
+    )
     return model.score([covariance], AssociationOptions(**options))[0], model
 
 

@@ -85,7 +85,11 @@ class Case:
     def covariance(self, projection):
         genotypes = analyse(self.variants.carriers, projection)
         return SetCovariance.of(
-            genotypes, self.variants.maf, self.sets, self.sets.keys(self.variants.position)
+            genotypes,
+            self.variants.carriers,
+            self.variants.maf,
+            self.sets,
+            self.sets.keys(self.variants.position),
         )
 
     def draw(self, name):

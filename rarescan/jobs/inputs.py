@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib import import_module
 from typing import Any
 
@@ -13,11 +14,13 @@ import pyarrow.compute as pc
 import rarescan
 from rarescan.errors import InputError
 from rarescan.io.annotations import check_annotation_options
+from rarescan.io.kinship import read_kinship
 from rarescan.io.phenotypes import Phenotypes, read_phenotypes
 from rarescan.io.phenotypes.loco import NoPredictionsError, Predictions, read_loco
 from rarescan.io.phenotypes.samples import chosen_samples
 from rarescan.io.runs.folder import RunFolder
 from rarescan.io.runs.record import FORMAT_VERSION, FileRecord, GenotypesRecord, SamplesRecord
+from rarescan.io.runs.relatives import RelativesRecord
 from rarescan.io.runs.state import CohortChoice
 from rarescan.io.sets import (
     SetDefinitions,
@@ -30,18 +33,22 @@ from rarescan.io.storage.files import PathOrUrl, locate
 from rarescan.io.storage.fingerprints import digest, file_fingerprint
 from rarescan.jobs.cohort import Cohort, match_variants, variant_filter_of
 from rarescan.jobs.execution import Executor
+from rarescan.jobs.kinship import find_relatives
 from rarescan.jobs.sources import GenotypeSources
 from rarescan.options.base import Options
 from rarescan.options.pinpoint import PinpointSettings
 from rarescan.options.scan import (
+    AUTO_KINSHIP,
     DEFAULT_WINDOWS,
-    GENES_FROM_ANNOTATIONS,
+    NO_KINSHIP,
     ConversionOptions,
     ScanSettings,
     SetOptions,
     StudySettings,
 )
-from rarescan.scanner.array_types import Floats
+from rarescan.scanner.array_types import Floats, Indexes
+from rarescan.scanner.kinship.families import Families
+from rarescan.scanner.kinship.relatedness import Relatedness
 from rarescan.scanner.numerics.streams import stream_key
 from rarescan.scanner.windows import Windows
 
@@ -60,6 +67,7 @@ class Inputs:
     definitions: SetDefinitions | None
     lists: dict[str, SetDefinitions]  # of --extract, --exclude and --condition, where given
     predictions: dict[str, Predictions]  # of --loco, by trait
+    kinship: tuple[Relatedness, RelativesRecord] | None  # from a file, among the cohort
 
     @classmethod
     def read(cls, genotypes: Any, settings: ScanSettings | PinpointSettings) -> "Inputs":
@@ -83,21 +91,49 @@ class Inputs:
                 raise InputError(f"--condition takes at most {MOST_CONDITIONED:,} variants")
         if loco := getattr(settings, "loco", None):
             predictions, phenotypes = _read_predictions(loco, phenotypes, sample_ids)
-        return cls(settings, sources, sample_ids, phenotypes, definitions, lists, predictions)
+        kinship = None
+        if not (isinstance(given := settings.kinship, str) and given in (AUTO_KINSHIP, NO_KINSHIP)):
+            matrix, record = read_kinship(given, sample_ids)
+            kinship = (matrix := matrix.take(phenotypes.samples)), record.among(matrix)
+        return cls(
+            settings, sources, sample_ids, phenotypes, definitions, lists, predictions, kinship
+        )
+
+    def families(
+        self, cohort: Cohort, executor: Executor
+    ) -> tuple[Families | None, RelativesRecord | None]:
+        """Those that --kinship gives or finds, and their record. None if nobody is related."""
+        if self.kinship is None and self.settings.kinship == NO_KINSHIP:
+            return None, None
+        relatedness, record = self.kinship or find_relatives(cohort, executor)
+        if not relatedness.n_pairs:
+            return None, record
+        families = Families.of(relatedness, self._ranks)
+        record.repaired_families = families.n_repaired
+        record.entries_per_carrier = round(families.entries_per_carrier(len(cohort.samples)), 2)
+        return families, record
+
+    @cached_property
+    def _ranks(self) -> Indexes:
+        """Each person's place in the order of their IDs."""
+        ids = pa.array(self.sample_ids).take(self.phenotypes.samples)
+        return np.argsort(pc.sort_indices(ids).to_numpy())
 
     def tie_breaks(self) -> Floats | None:
         """A random number per person, whatever the samples' order. None if nothing is ranked."""
         if self.settings.transform == "none":
             return None
-        ids = pa.array(self.sample_ids).take(self.phenotypes.samples)
-        draws, key = np.empty(len(ids)), stream_key(self.settings.seed, "ties") % 2**63
-        draws[pc.sort_indices(ids).to_numpy()] = np.random.default_rng(key).random(len(ids))
-        return draws
+        key = stream_key(self.settings.seed, "ties") % 2**63
+        return np.random.default_rng(key).random(len(self._ranks))[self._ranks]
 
     def identity(self) -> dict[str, Any]:
         """What tells one run from another, as far as it is known without the genotypes."""
         phenotypes, predictions = self.phenotypes, self.predictions.values()
+        kinship = self.settings.kinship
+        if self.kinship is not None:
+            kinship = digest(*self.kinship[0].pairs(), self.kinship[0].matrix.diagonal())
         return identity_of(self.settings) | {
+            "--kinship": kinship,
             "the genotypes": self.sources.fingerprints(),
             "the phenotypes": digest(phenotypes.samples, *(t.values for t in phenotypes.traits)),
             "the predictions": digest(*(x for each in predictions for x in each.values())),
@@ -155,7 +191,7 @@ def check_files(options: Options) -> None:
     """Refuse a path that names nothing."""
     for name, paths in options.files().items():
         for path in paths:
-            if (name, path) != ("genes", GENES_FROM_ANNOTATIONS) and not locate(path).exists():
+            if not locate(path).exists():
                 raise InputError(f"--{name}: {path}: no such file")
 
 

@@ -17,7 +17,13 @@ from rarescan.io.runs.state import SavedModels, TraitGroup
 from rarescan.jobs.cohort import Cohort
 from rarescan.jobs.execution import Executor
 from rarescan.scanner.array_types import Floats
+from rarescan.scanner.kinship.families import Families
 from rarescan.scanner.models import MODELS, Design, NullModel
+from rarescan.scanner.models.variance_components import (
+    Estimate,
+    VarianceComponents,
+    estimate_components,
+)
 
 Offsets = Mapping[int, Floats]  # one trait's predictions, by chromosome number
 
@@ -34,6 +40,7 @@ class UnfittedGroup(NamedTuple):
     included: NDArray[np.bool_]
     traits: list[Trait]
     offsets: list[Offsets]  # per trait; empty without --loco
+    components: VarianceComponents
 
 
 def offsets_of(
@@ -73,7 +80,9 @@ def _by_key(trait: str, by_name: Predictions, genotypes: Genotypes) -> dict[str,
     return by_key
 
 
-def group_traits(phenotypes: Phenotypes, offsets: Mapping[str, Offsets]) -> list[UnfittedGroup]:
+def group_traits(
+    phenotypes: Phenotypes, offsets: Mapping[str, Offsets], estimates: Mapping[str, Estimate]
+) -> list[UnfittedGroup]:
     """Traits go together if they have the same people, and their models can share a projection."""
     has_covariates = ~np.isnan(phenotypes.covariates).any(axis=1)
     groups: dict[object, UnfittedGroup] = {}
@@ -85,8 +94,9 @@ def group_traits(phenotypes: Phenotypes, offsets: Mapping[str, Offsets]) -> list
         for offset in its_offsets.values():
             included &= ~np.isnan(offset)
         shares = MODELS[trait.type].shares_projection
-        key = trait.type, np.packbits(included).tobytes() if shares else trait.name
-        group = groups.setdefault(key, UnfittedGroup(len(groups), included, [], []))
+        components = estimates.get(trait.name, Estimate()).rounded
+        key = trait.type, components, np.packbits(included).tobytes() if shares else trait.name
+        group = groups.setdefault(key, UnfittedGroup(len(groups), included, [], [], components))
         group.traits.append(trait)
         group.offsets.append(its_offsets)
     return list(groups.values())
@@ -97,6 +107,7 @@ def fit_null_models(
     phenotypes: Phenotypes,
     offsets: Mapping[str, Offsets],
     tie_breaks: Floats | None,
+    families: Families | None,
     executor: Executor,
 ) -> FittedTraits:
     """Fit and save every trait's models. Raises only if no trait can be tested."""
@@ -105,13 +116,23 @@ def fit_null_models(
     except InputError as error:
         raise InputError(f"no trait can be tested: {error}") from None
     saved.write_covariates(design.cohort_basis)
-    task, whole = partial(_fit_group, saved, design, tie_breaks), FittedTraits()
-    for part in executor.map(task, group_traits(phenotypes, offsets), "Fitting null models"):
+    groups, estimates = group_traits(phenotypes, offsets, {}), {}
+    if families is not None:
+        traits = [
+            (g.included, *each) for g in groups for each in zip(g.traits, g.offsets, strict=True)
+        ]
+        estimate = partial(_estimate, design, tie_breaks, families)
+        estimates = dict(executor.map(estimate, traits, "Estimating heritability"))
+        groups = group_traits(phenotypes, offsets, estimates)
+    task, whole = partial(_fit_group, saved, design, tie_breaks, families), FittedTraits()
+    for part in executor.map(task, groups, "Fitting null models"):
         whole.groups += part.groups
         whole.records |= part.records
         whole.failed |= part.failed
     if not whole.records:
         raise InputError("\n".join((phenotypes.failed | whole.failed).values()))
+    for name, record in whole.records.items():
+        record.heritability = estimates.get(name, Estimate()).heritability
     in_order = (trait.name for trait in phenotypes.traits if trait.name in whole.records)
     whole.records = {name: whole.records[name] for name in in_order}
     return whole
@@ -124,8 +145,42 @@ def fit_null_model(
     return model.fit(trait.name, trait.values, design, offset=offset, tie_breaks=tie_breaks)
 
 
+def estimate_for(
+    trait: Trait,
+    design: Design,
+    tie_breaks: Floats | None,
+    families: Families | None,
+    offset: Floats | None = None,
+) -> Estimate:
+    """The trait's variance components. Raises `InputError` if it cannot be fitted."""
+    if families is None:
+        return Estimate()
+    return estimate_components(fit_null_model(trait, design, tie_breaks, offset), design, families)
+
+
+def _estimate(
+    cohort: Design,
+    tie_breaks: Floats | None,
+    families: Families,
+    item: tuple[NDArray[np.bool_], Trait, Offsets],
+) -> tuple[str, Estimate]:
+    """With --loco, from the first chromosome's model, as the others differ little."""
+    included, trait, offsets = item
+    offset = next(iter(offsets.values()), None)
+    try:
+        return trait.name, estimate_for(
+            trait, cohort.subset(included), tie_breaks, families, offset
+        )
+    except InputError:  # which `_fit_group` meets again, and reports
+        return trait.name, Estimate()
+
+
 def _fit_group(
-    saved: SavedModels, cohort: Design, tie_breaks: Floats | None, group: UnfittedGroup
+    saved: SavedModels,
+    cohort: Design,
+    tie_breaks: Floats | None,
+    families: Families | None,
+    group: UnfittedGroup,
 ) -> FittedTraits:
     """Fit and save a group's models. A trait that fails on the first chromosome is left out."""
     result, kind, design = FittedTraits(), group.traits[0].type, None
@@ -138,13 +193,13 @@ def _fit_group(
     models, fitted = [], []
     for trait, offsets in zip(group.traits, group.offsets, strict=True):
         try:
-            design = design or cohort.subset(group.included)
+            design = design or group.components.applied_to(cohort.subset(group.included), families)
             models.append(fit(trait, offsets.get(chromosomes[0])))
         except InputError as error:
             result.failed[trait.name] = f"trait {trait.name!r} cannot be tested: {error}"
         else:
             fitted.append((trait, offsets))
-            result.records[trait.name] = describe_trait(trait, design, models[-1])
+            result.records[trait.name] = describe_trait(trait, design, models[-1], group.included)
     if fitted:
         saved_as = TraitGroup(group.number, tuple(result.records), kind, bool(group.offsets[0]))
         saved.write(saved_as, chromosomes[0], models)
@@ -154,14 +209,18 @@ def _fit_group(
     return result
 
 
-def describe_trait(trait: Trait, design: Design, model: NullModel) -> ScanTrait:
+def describe_trait(
+    trait: Trait, design: Design, model: NullModel, complete: NDArray[np.bool_]
+) -> ScanTrait:
+    """`complete` flags the people with all of its data, of whom the design may lack duplicates."""
     missing = np.isnan(trait.values)
     its_own: dict[str, Any] = {"reshaped": False} | model.describe(trait.values, design)
     return ScanTrait(
         type=model.type,
         samples=len(design.basis),
         missing=int(missing.sum()),
-        without_covariates_or_predictions=int(np.sum(~missing & ~design.included)),
+        without_covariates_or_predictions=int(np.sum(~missing & ~complete)),
+        duplicates=int(np.sum(complete & ~design.included)),
         covariates=list(dict.fromkeys(design.names[1:])),
         redundant_covariates=list(dict.fromkeys(design.redundant)),
         case_label=trait.case_label,

@@ -91,6 +91,7 @@ class Partitioner:
     single: bool = False  # whether they also test each of those
     common: bool = False  # and each common one
     covariates: int = 0
+    entries_per_carrier: float = 1.0  # more than 1 among relatives
 
     def cut(
         self, *, workers: int, size: int | None = None, memory: int = DEFAULT_MEMORY
@@ -158,7 +159,8 @@ class Partitioner:
     @cached_property
     def _profile(self) -> _Profile:
         blocks, (kept, entries) = self._blocks, self.sets.by_block
-        per_variant = entries / np.maximum(kept, 1)
+        per_variant = entries / np.maximum(kept, 1) * self.entries_per_carrier
+        per_variant = np.minimum(per_variant, len(self.cohort.samples))
         variant_cost = 1 + per_variant / _ENTRIES_PER_VARIANT
         variant_bytes = _PER_VARIANT + self._covariate_bytes + _PER_ENTRY * per_variant
 

@@ -57,12 +57,14 @@ def plan_scan(
         if run.holds_whole(identity, overwrite=overwrite):
             return None
         with run.claiming(identity, overwrite=overwrite) as state:
+            (families, relatives), saved = inputs.families(cohort, executor), SavedModels(state)
             tie_breaks = inputs.tie_breaks()
-            fitted = fit_null_models(SavedModels(state), phenotypes, offsets, tie_breaks, executor)
+            fitted = fit_null_models(saved, phenotypes, offsets, tie_breaks, families, executor)
             run.write_failures(state, phenotypes.failed | fitted.failed)
     plan = replace(plan, groups=tuple(fitted.groups), state=state)
     described = inputs.describe(run, cohort, phenotypes) | {"notes": phenotypes.notes}
     described |= {
+        "relatives": relatives,
         "traits": fitted.records,
         "failed_traits": phenotypes.failed_causes | fitted.failed,
     }
@@ -196,6 +198,8 @@ def save_plan(
     annotations, state = plan.annotations, plan.state
     known = None if reuse is None else reuse.source >= 0
     partitioner = partitioner_of(plan, sets, covariates, known)
+    if relatives := described["relatives"]:
+        partitioner = replace(partitioner, entries_per_carrier=relatives.entries_per_carrier)
     assert sets.counts is not None
     record = ScanRecord(
         **described,

@@ -147,6 +147,7 @@ def _describe(old: FinishedRun, settings: ScanSettings, reuse: ReusedResults) ->
         "genotypes": renew(record.genotypes, stores=stores),
         "samples": record.samples,
         "covariates": record.covariates,
+        "relatives": record.relatives,
         "notes": record.notes,
         "failed_traits": record.failed_traits,
         "traits": {

@@ -71,7 +71,9 @@ def score_partition(
             ):
                 sets = sets if wanted.all() else sets.take(np.flatnonzero(wanted))
                 keys = sets.keys(variants.position)
-                covariances.append(SetCovariance.of(genotypes, variants.maf, sets, keys, beta))
+                covariances.append(
+                    SetCovariance.of(genotypes, variants.carriers, variants.maf, sets, keys, beta)
+                )
         yield model, model.score(covariances, options)
 
 

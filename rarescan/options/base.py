@@ -62,6 +62,7 @@ class Declaration(NamedTuple):
     shown_default: str | None = None
     required: bool = False
     choices: Sequence[str] = ()
+    words: Sequence[str] = ()
     n_values: int | None = None
     id_column: str | None = None
     flag: str | None = None
@@ -82,6 +83,8 @@ def option(default: Any, help: str = "", **declared: Any) -> Any:
         Users must give it, though the program may build the group without it.
     choices
         The words that are allowed, in any letter case.
+    words
+        What may stand in place of a file, in any letter case.
     n_values
         It takes exactly this many values, with spaces between.
     id_column
@@ -127,6 +130,9 @@ class Option(NamedTuple):
             shown = (" " if self.declared.n_values else ",").join(map(str, as_items(default)))
         return self.declared.help + (f"  [default: {shown}]" if shown else "")
 
+    def is_word(self, value: Any) -> bool:
+        return isinstance(value, str) and value.lower() in self.declared.words
+
     def converted(self, value: Any) -> Any:
         """The value in the type that the field declares. Refuses one that breaks a check."""
         if not self.is_list:
@@ -158,7 +164,7 @@ class Option(NamedTuple):
         if self.kind in (Kind.FILE, Kind.FILES):
             if not (_is_path(value) or _is_frame(value)):
                 raise InputError(f"{self.name} takes the path of a file, or a DataFrame")
-            return value
+            return value.lower() if self.is_word(value) else value
         if self.item_type not in NOUNS:
             return value
         try:
@@ -239,7 +245,9 @@ class Options:
         """The paths given to each option that takes files."""
         takes_files = (each for each in self.declared() if each.kind in (Kind.FILE, Kind.FILES))
         paths = {
-            each.name: list(filter(_is_path, as_items(getattr(self, each.name))))
+            each.name: [
+                x for x in as_items(getattr(self, each.name)) if _is_path(x) and not each.is_word(x)
+            ]
             for each in takes_files
         }
         return {name: its for name, its in paths.items() if its}

@@ -16,6 +16,7 @@ FDR_METHODS = (
 TRANSCRIPTS = ("all", "canonical", "mane")
 GENOME_BUILDS = ("GRCh37", "GRCh38")
 GENES_FROM_ANNOTATIONS = "annotations"
+AUTO_KINSHIP, NO_KINSHIP = "auto", "none"
 DEFAULT_WINDOWS = "50:25"
 MOST_PRIOR_COLUMNS = 50
 
@@ -96,6 +97,12 @@ class TraitOptions(Options):
 class ModelOptions(Options):
     """How the null model is fitted."""
 
+    kinship: File = option(
+        AUTO_KINSHIP,
+        "Relatives, for the mixed model: found in the genotypes, ignored, or read from a file.",
+        metavar="auto|none|FILE",
+        words=(AUTO_KINSHIP, NO_KINSHIP),
+    )
     transform: str = option(
         "inverse-normal",
         "Applied to a quantitative trait's residuals. none gives R SKAT's numbers.",
@@ -118,7 +125,11 @@ class VariantOptions(Options):
 class SetOptions(Options):
     """Sets of variants that a file defines."""
 
-    genes: File = option(None, "BED, GTF, GFF3 or refFlat, or the word 'annotations' for theirs.")
+    genes: File = option(
+        None,
+        "BED, GTF, GFF3 or refFlat, or the word 'annotations' for theirs.",
+        words=(GENES_FROM_ANNOTATIONS,),
+    )
     sets: File = option(None, "Sets as REGENIE, SAIGE, EPACTS, rvtests or R SKAT list them.")
 
     def _check(self) -> None:

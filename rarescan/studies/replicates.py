@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from operator import attrgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -24,7 +24,9 @@ from rarescan.jobs.score import WeightedSets, partition_results
 from rarescan.options.scan import ScanSettings
 from rarescan.scanner.annotation.signatures import LEFT_OUT
 from rarescan.scanner.array_types import Floats, Indexes
+from rarescan.scanner.kinship.families import Families
 from rarescan.scanner.models import MODELS, Design, NullModel
+from rarescan.scanner.models.variance_components import estimate_components
 from rarescan.studies.truth.accuracy import ALL, SetStrata
 
 Result = TypeVar("Result")
@@ -53,18 +55,29 @@ def opened_cohort(
 
 
 def fit_replicates(
-    replicates: Sequence[tuple[int, Floats]], trait_type: str, settings: ScanSettings
+    replicates: Sequence[tuple[int, Floats]],
+    trait_type: str,
+    settings: ScanSettings,
+    families: Families | None,
 ) -> list[NullModel]:
-    """Null models with no covariates, from each replicate's number and values.
+    """Null models as a scan with no covariates fits them, from each replicate's number and values.
 
-    Binary replicates have equally many cases, so one projection serves them all.
+    Binary replicates have equally many cases, so among unrelated people one projection serves all.
     """
     people, models = len(replicates[0][1]), list[NullModel]()
-    design = Design.of(np.empty((people, 0)), [])
+    design, kind = Design.of(np.empty((people, 0)), []), MODELS[trait_type]
     ties = None if settings.transform == "none" else np.random.default_rng(0).random(people)
+    design_for = cache(lambda components: components.applied_to(design, families))
+    projection = None
     for number, values in replicates:
-        model = MODELS[trait_type].fit(trait_name(number), values, design, tie_breaks=ties)
-        models.append(replace(model, projection=models[0].projection) if models else model)
+        model = kind.fit(trait_name(number), values, design, tie_breaks=ties)
+        projection, own = projection or model.projection, design
+        if families is not None:
+            own = design_for(estimate_components(model, design, families).rounded)
+        if own is design:
+            models.append(replace(model, projection=projection))
+        else:
+            models.append(kind.fit(model.trait, values, own, tie_breaks=ties))
     return models
 
 
@@ -121,8 +134,10 @@ def wanted_neg_log10_p(
 ) -> NegLog10P:
     """By trait, wanted pair of a set and a weighting, and test."""
     found = np.empty((len(models), sets.wanted.sum(), len(tests)), np.float32)
-    for row, results in zip(found, partition_results(sets, models, settings, tests), strict=True):
-        row[:] = results["neg_log10_p"][sets.wanted]
+    order = sorted(range(len(models)), key=lambda row: id(models[row].projection))  # to share it
+    in_turn = partition_results(sets, (models[row] for row in order), settings, tests)
+    for row, results in zip(order, in_turn, strict=True):
+        found[row] = results["neg_log10_p"][sets.wanted]
     return found
 
 

@@ -83,12 +83,13 @@ def threshold(
         plan, sets = plan_sets(settings, cohort, inputs.definitions, executor)
         scale = _genome_over_part(sets, options.genome_megabases, options.genome_sets)
         scanner = ReplicateScanner.of(plan, sets, executor, share_weightings=False)
+        families = inputs.families(cohort, executor)[0]
         nothing, smallest = np.zeros(len(cohort.samples)), []
         for numbers in batches_of(range(replicates), _BATCH_VALUES // len(nothing)):
             values = [(n, add_noise(design, nothing, seed=seed, replicate=n)) for n in numbers]
             task = partial(
                 _smallest_p,
-                fit_replicates(values, design.type_of_traits, settings),
+                fit_replicates(values, design.type_of_traits, settings, families),
                 scanner.plan.settings,
             )
             smallest.append(np.min(scanner.map(task, f"Testing {len(values)} traits"), axis=0))

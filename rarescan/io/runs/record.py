@@ -5,8 +5,9 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from rarescan.io.runs.relatives import RelativesRecord
 from rarescan.options.pinpoint import PinpointSettings
-from rarescan.options.scan import ScanSettings, StudySettings
+from rarescan.options.scan import NO_KINSHIP, ScanSettings, StudySettings
 
 FORMAT_VERSION = 2
 
@@ -135,6 +136,8 @@ class TraitRecord(Part, kw_only=True):
     cases: int | None = None
     controls: int | None = None
     case_label: str | None = None
+    heritability: float | None = None  # by REML, on the scale of the residuals
+    duplicates: int = 0  # samples left out, as another has the same genome and trait
 
     @property
     def groups(self) -> dict[str, int]:
@@ -186,6 +189,7 @@ class RunRecord(Part, Generic[Settings, Trait], kw_only=True):
     variants: VariantsRecord
     annotations: list[AnnotationRecord]
     covariates: dict[str, str] = {}  # how each column was read
+    relatives: RelativesRecord | None = None  # None with --kinship none
     notes: list[str] = []  # sentences about the people and the lists of variants
     annotation_notes: list[str] = []
     failed_traits: dict[str, str]  # each one's cause
@@ -224,9 +228,11 @@ def record_from_json(content: dict[str, Any]) -> ScanRecord | PinpointRecord:
 
 
 def _from_format_1(content: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 quoted cells of the phenotypes, and took one value for what are now lists."""
+    """Format 1 quoted phenotypes, had no kinship, and took one value for what are now lists."""
     command = content.get("command", "scan")
-    settings = (PinpointSettings if command == "pinpoint" else ScanSettings)(**content["settings"])
+    settings = (PinpointSettings if command == "pinpoint" else ScanSettings)(
+        **content["settings"], kinship=NO_KINSHIP
+    )
     failed = {
         name: _CELL.sub(lambda found: "a value " if found["cell"] else "", message)
         for name, message in content["failed_traits"].items()

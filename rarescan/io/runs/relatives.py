@@ -16,6 +16,8 @@ class RelativesRecord(msgspec.Struct, kw_only=True, omit_defaults=True):
     pairs: dict[str, int]  # by degree
     related_people: int
     largest_family: int
+    repaired_families: int = 0  # whose matrix was indefinite
+    entries_per_carrier: float = 1.0  # once genotypes are whitened, at most
     # Of an estimate from the genotypes:
     loci: int | None = None
     least_kinship: float | None = None  # that was sought, on KING's scale
@@ -60,6 +62,7 @@ class RelativesRecord(msgspec.Struct, kw_only=True, omit_defaults=True):
             said.append(f"This much genome shows no kinship below {self.least_kinship:.2g}.")
             said.append(_ADVICE)
         left_out = {
+            "family matrices were indefinite, so their kinship was shrunk": self.repaired_families,
             "ID(s) of the file are not among the samples": self.unknown_ids,
             "sample(s) are not in the file, and were taken as unrelated": self.absent_people,
             "pair(s) beyond the third degree were taken as unrelated": self.distant_pairs,

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from rarescan.io.runs.record import MatchRecord, VariantsRecord
 from rarescan.io.storage.archive import (
+    Archive,
     open_archive,
     table_from_array,
     table_to_array,
@@ -22,10 +23,12 @@ from rarescan.scanner.annotation.weights import Weighting
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.models import MODELS, NullModel
 from rarescan.scanner.scores.genotypes import Projection
+from rarescan.scanner.scores.whitening import Whitening
 from rarescan.scanner.sets import SetRanges
 
 _SETS, _WEIGHTS, _NULL = "sets.npz", "weights.npz", "null-"
 _COVARIATES = f"{_NULL}covariates.npz"
+_WHITENING = [f"whitening-{name}" for name in Whitening._fields]
 
 
 class TraitGroup(NamedTuple):
@@ -58,6 +61,8 @@ class SavedModels:
         if np.array_equal(flags := variances.astype(bool), variances):
             variances = flags  # an eighth of the size
         members = [("variances", variances), ("rotation", models[0].rotation)]
+        if (whitening := models[0].whitening) is not None:
+            members += zip(_WHITENING, whitening, strict=True)
         for number, model in enumerate(models):
             members += [(f"{name}-{number}", array) for name, array in model.to_arrays().items()]
         write_archive(self._path(group, chrom), members)
@@ -70,7 +75,14 @@ class SavedModels:
             variances = archive["variances"].astype(np.float64, copy=False)
             if "basis" in archive:  # as run format 1 stored it
                 return Projection(variances, archive["basis"])
-            return Projection.of(self._covariates, variances, archive["rotation"])
+            covariates = self._covariates
+            if (whitening := _whitening_in(archive)) is not None:
+                covariates = MODELS[group.type].covariates(covariates, whitening)
+            return Projection.of(covariates, variances, archive["rotation"])
+
+    def whitening(self, group: TraitGroup, chrom: int) -> Whitening | None:
+        with open_archive(self._path(group, chrom)) as archive:
+            return _whitening_in(archive)
 
     def read(
         self,
@@ -83,14 +95,16 @@ class SavedModels:
     ) -> Iterator[NullModel]:
         """Some or all of a group's models, one at a time, so that memory holds only one."""
         with open_archive(self._path(group, chrom)) as archive:
+            whitening = _whitening_in(archive)
             for trait in group.traits if traits is None else traits:
                 suffix = f"-{group.traits.index(trait)}"
-                yield MODELS[group.type].from_arrays(
+                model = MODELS[group.type].from_arrays(
                     trait,
                     projection,
                     lambda name, suffix=suffix: archive[name + suffix],  # type: ignore[misc]
                     for_signals=for_signals,
                 )
+                yield replace(model, whitening=whitening)
 
     def copy_to(self, state: Location) -> None:
         for name in names_in(self.state):
@@ -104,6 +118,10 @@ class SavedModels:
 
     def _path(self, group: TraitGroup, chrom: int) -> Location:
         return self.state / group.file_name(_NULL, chrom)
+
+
+def _whitening_in(archive: Archive) -> Whitening | None:
+    return Whitening(*(archive[name] for name in _WHITENING)) if _WHITENING[0] in archive else None
 
 
 class CohortChoice(NamedTuple):

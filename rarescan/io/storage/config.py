@@ -59,7 +59,7 @@ class Config:
             return self._table(option.item_type, value, f"{key}.")
         if option.kind is Kind.ONE and option.item_type in (int, float) and isinstance(value, str):
             raise InputError(f"{key} must be {NOUNS[option.item_type]}, with no quotes")
-        if value is None or option.kind not in (Kind.FILE, Kind.FILES):
+        if value is None or option.is_word(value) or option.kind not in (Kind.FILE, Kind.FILES):
             return value
         if not all(isinstance(each, PathOrUrl) for each in as_items(value)):
             raise InputError(f"{key} must be a path in quotes, not {value!r}")

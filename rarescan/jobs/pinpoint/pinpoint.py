@@ -29,6 +29,7 @@ from rarescan.options.base import takes
 from rarescan.options.pinpoint import PinpointSettings
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.disclosure import FEWEST_FOR_CASE_COUNTS, has_lone_carrier
+from rarescan.scanner.kinship.families import Families
 from rarescan.scanner.models import Design
 
 if TYPE_CHECKING:
@@ -85,12 +86,14 @@ def pinpoint(
         identity["the predictors"] = digest(members.predictors)
         if not run.holds_whole(identity, overwrite=overwrite):
             # Fitted first, so that a model that refuses the data leaves an earlier run in place.
-            fits, failed = _fit_traits(settings, phenotypes, members, inputs.tie_breaks(), executor)
+            (families, relatives), ties = inputs.families(cohort, executor), inputs.tie_breaks()
+            fits, failed = _fit_traits(settings, phenotypes, members, ties, families, executor)
             with run.claiming(identity, overwrite=overwrite) as state:
                 run.write_failures(state, phenotypes.failed | failed)
                 rows = _rows(cohort, members)
             record = PinpointRecord(
                 command="pinpoint",
+                relatives=relatives,
                 notes=phenotypes.notes,
                 failed_traits=phenotypes.failed_causes | failed,
                 traits={},
@@ -113,6 +116,7 @@ def _fit_traits(
     phenotypes: Phenotypes,
     members: Members,
     tie_breaks: Floats | None,
+    families: Families | None,
     executor: Executor,
 ) -> tuple[_Fits, dict[str, str]]:
     """The traits that could be fitted, and why each other one could not. Raises if none could."""
@@ -120,7 +124,7 @@ def _fit_traits(
     for trait in phenotypes.traits:
         try:
             with threadpool_limits(1 if executor.client else executor.workers):
-                prepared = prepare(trait, cohort, members, settings, tie_breaks)
+                prepared = prepare(trait, cohort, members, settings, tie_breaks, families)
                 fits.append((prepared, Fitting(prepared, members, settings, executor).run()))
         except InputError as error:
             failed[trait.name] = f"trait {trait.name!r} cannot be fitted: {error}"

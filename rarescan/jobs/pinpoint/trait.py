@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from rarescan.errors import InputError
 from rarescan.io.phenotypes import Trait
 from rarescan.io.runs.record import TraitRecord
-from rarescan.jobs.null_models import describe_trait, fit_null_model
+from rarescan.jobs.null_models import describe_trait, estimate_for, fit_null_model
 from rarescan.jobs.pinpoint.members import Members
 from rarescan.options.pinpoint import PinpointSettings
 from rarescan.scanner.array_types import Floats
+from rarescan.scanner.kinship.families import Families
 from rarescan.scanner.models import Design
 from rarescan.scanner.pinpoint.called import analysed_genotypes, called_genotypes
 from rarescan.scanner.pinpoint.locus import Locus
@@ -43,6 +44,7 @@ def prepare(
     members: Members,
     settings: PinpointSettings,
     tie_breaks: Floats | None,
+    families: Families | None,
 ) -> PreparedTrait:
     """Fit the trait's null model and add the locus to it. Raises `InputError` if it cannot."""
     design, messages = cohort.subset(~np.isnan(trait.values)), list(members.messages)
@@ -50,6 +52,8 @@ def prepare(
         messages.append(f"{lacking:,} people lack a covariate, so they were left out")
     if design.redundant:
         messages.append(f"redundant covariates were left out: {', '.join(design.redundant)}")
+    complete, estimate = design.included, estimate_for(trait, design, tie_breaks, families)
+    design = estimate.rounded.applied_to(design, families)
     model = fit_null_model(trait, design, tie_breaks)
     null = model.regression(trait.values, design, transformed=tie_breaks is not None)
     messages += null.cautions
@@ -72,8 +76,10 @@ def prepare(
     analysed = analysed_genotypes(genotypes, model, included)
     locus = Locus.of(analysed, null.covariates, null.response.shifted(shifts))
     predictors = _predictors(members.predictors[carriers > 0], settings.prior, messages)
-    described = describe_trait(trait, null.design, model)
+    described = describe_trait(trait, null.design, model, null.design.included)
     record = {name: getattr(described, name) for name in TraitRecord.__struct_fields__}
+    record["heritability"] = estimate.heritability
+    record["duplicates"] = int(np.sum(complete & ~design.included))
     record["without_carriers"] = int(np.sum(carriers == 0))
     columns = predictors.design(members.predictors)
     return PreparedTrait(

@@ -13,7 +13,6 @@ from rarescan.jobs.plan import ScanPlan
 from rarescan.jobs.score import WeightedSets
 from rarescan.jobs.signals.resolver import Resolved
 from rarescan.scanner.array_types import Indexes
-from rarescan.scanner.scores.genotypes import analyse
 from rarescan.scanner.signals.candidates import Candidates
 from rarescan.scanner.signals.explained import NO_SIGNAL, explaining_leads
 
@@ -65,7 +64,7 @@ def _explain(
             for column in np.unique(trait.weightings[rows]):
                 its = trait.weightings[rows] == column
                 sets = weighted[column].take(np.searchsorted(partition.sets, trait.sets[rows[its]]))
-                genotypes = analyse(variants.carriers.take(sets.members), model.projection)
+                genotypes = model.first.analyse(variants.carriers.take(sets.members))
                 sets = sets._replace(members=np.arange(len(sets.members)))
                 explaining[its] = explaining_leads(leads, genotypes, sets, null.residuals)
         found.append((rows, explaining))

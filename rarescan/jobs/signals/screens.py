@@ -87,12 +87,12 @@ def read_first_screens(
     """Each of a group's traits with its screen. `projection` is the group's, on that chromosome."""
     if group.by_chromosome and chrom != plan.chromosomes[0]:  # see `TraitModel`
         projection = plan.models.projection(group, plan.chromosomes[0])
-    least_z = plan.search.least_z
+    least_z, whitening = plan.search.least_z, plan.models.whitening(group, plan.chromosomes[0])
     for numbers in _files_of(group):
         with open_archive(_path(plan, group, numbers, chrom)) as archive:
             for number in numbers:
                 saved = archive.record(str(number), _SavedScreen)
-                yield group.traits[number], Screen(projection, *saved, [chrom], least_z)
+                yield group.traits[number], Screen(projection, whitening, *saved, [chrom], least_z)
 
 
 def _write(plan: ScanPlan, item: tuple[TraitGroup, range]) -> None:

@@ -18,6 +18,7 @@ from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.jit import kernel
 from rarescan.scanner.kinship.relatedness import CUT_OFFS, Relatedness
 from rarescan.scanner.ragged import owners_of, starts_of
+from rarescan.scanner.scores.whitening import Whitening
 
 LARGEST_BLOCK = 64
 LARGEST_DENSE_BLOCK = 2500  # of a family in which most pairs are listed
@@ -72,6 +73,16 @@ class Families:
         blocks = blocks._replace(shrinkage=1 / (1 - np.minimum(lowest, 0)))
         return cls(people, matrix, blocks, len(np.unique(repaired)))
 
+    @property
+    def most_entries(self) -> int:
+        """Of an inverse factor."""
+        sizes, n_own = np.diff(self.blocks.starts), self.blocks.n_own
+        return int(np.sum(n_own * sizes - n_own * (n_own - 1) // 2))
+
+    def entries_per_carrier(self, n_people: int) -> float:
+        """By how much whitening can lengthen the carrier lists of a cohort of this size."""
+        return 1 + (self.most_entries - len(self.people)) / n_people
+
     def later_twins(self, included: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Flags each included person who is identical with an earlier one. Both are by `people`."""
         later, among = included.copy(), np.flatnonzero(included)
@@ -88,12 +99,27 @@ class Families:
         self, included: NDArray[np.bool_], heritability: float, twin_share: float
     ) -> sparse.csr_array:
         """The lower triangular W, by `people`, for which W'W inverts R among the included."""
-        sizes, n_own = np.diff(self.blocks.starts), self.blocks.n_own
-        capacity = int(np.sum(n_own * sizes - n_own * (n_own - 1) // 2))
         starts, columns, values = _inverse_factor(
-            self.matrix, self.blocks, included, heritability, twin_share, capacity
+            self.matrix, self.blocks, included, heritability, twin_share, self.most_entries
         )
         return sparse.csr_array((values, columns, starts), shape=(len(included), len(included)))
+
+
+class Correlation(NamedTuple):
+    """One trait's R."""
+
+    families: Families
+    heritability: float
+    twin_share: float
+
+    def whitening(self, included: NDArray[np.bool_]) -> Whitening:
+        """The W over the whole cohort for which W'W inverts R among the included."""
+        people, alone = self.families.people, included.copy()
+        factor = self.families.inverse_factor(included[people], *self[1:]).tocoo()
+        alone[people] = False
+        places, shape = (people[factor.row], people[factor.col]), (len(alone), len(alone))
+        related = sparse.coo_array((factor.data, places), shape)
+        return Whitening.of(related + sparse.diags_array(alone.astype(float)))
 
 
 def _cut_into_blocks(matrix: _Matrix, family: Indexes) -> _Blocks:

@@ -1,7 +1,7 @@
 """The people of one analysis, and their covariates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from rarescan.errors import InputError
 from rarescan.scanner.array_types import Floats
+from rarescan.scanner.kinship.families import Correlation
 from rarescan.scanner.scores.genotypes import Projection
+from rarescan.scanner.scores.whitening import Whitening
 
 REDUNDANT = 1e-7  # relative length that a covariate must add to those before it
 
@@ -28,6 +30,7 @@ class Design:
     redundant: tuple[str, ...]  # the covariates that add nothing to those before them
     cohort_basis: Floats
     rotation: Floats
+    correlation: Correlation | None = None  # of the trait, if relatives are alike in it
 
     @classmethod
     def of(
@@ -63,6 +66,16 @@ class Design:
     def spread(self, values: Floats) -> Floats:
         """Values of the included people, laid out over the cohort with zeros for the others."""
         return _spread(values, self.included)
+
+    @cached_property
+    def whitened(self) -> tuple["Design", Whitening]:
+        """The design with covariates W X, and that W, which makes the people independent."""
+        assert self.correlation is not None
+        whitening = self.correlation.whitening(self.included)
+        covariates = whitening.matrix @ self.cohort_basis
+        basis, triangle = np.linalg.qr(covariates[self.included] @ self.rotation)
+        rotation = self.rotation @ np.linalg.inv(triangle)
+        return replace(self, basis=basis, cohort_basis=covariates, rotation=rotation), whitening
 
     @cached_property
     def projection(self) -> Projection:

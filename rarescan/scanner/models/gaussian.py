@@ -1,7 +1,7 @@
 """The linear model of a quantitative trait.
 
 Residuals are scaled to unit variance, so W is the identity, and traits with the same people share
-their projection.
+their projection. Among relatives it is the linear mixed model, by generalised least squares.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,6 +24,7 @@ from rarescan.scanner.models.stand_ins import imputed_calls
 from rarescan.scanner.models.transform import inverse_normal, normalised_residuals
 from rarescan.scanner.scores.genotypes import Projection, weighted_sums
 from rarescan.scanner.scores.set_scores import SetScores
+from rarescan.scanner.scores.whitening import Whitening
 from rarescan.scanner.sets import VariantSets
 
 _OUTLYING = 6  # standard deviations, which 1 in 500 million normal values exceeds
@@ -64,16 +65,35 @@ class GaussianModel(NullModel):
         if offset is not None:
             residuals = residuals - unit * design.residualise(offset[design.included])
             unit = float(np.sqrt(residuals @ residuals / design.degrees))
+        measured, whitening = _measured_residuals(values, design, offset), None
+        if design.correlation is not None:
+            design, whitening = design.whitened
+
+            def given_relatives(values: Floats) -> Floats:
+                return design.residualise((whitening.matrix @ values)[design.included])
+
+            residuals = given_relatives(design.spread(residuals))
+            unit = float(np.sqrt(residuals @ residuals / design.degrees))
+            measured = None if measured is None else design.spread(given_relatives(measured))
         return cls(
             trait=trait,
+            whitening=whitening,
             projection=design.projection,
             rotation=design.rotation,
             residuals=design.spread(residuals / unit),
             degrees=design.degrees,
             unit=unit,
             reshaped=reshaped,
-            measured=_measured_residuals(values, design, offset),
+            measured=measured,
         )
+
+    @property
+    def standardised_residuals(self) -> Floats:
+        return self.residuals
+
+    @classmethod
+    def covariates(cls, cohort_basis: Floats, whitening: Whitening) -> Floats:
+        return whitening.matrix @ cohort_basis
 
     def describe(self, values: Floats, design: Design) -> dict[str, Any]:
         return {"reshaped": self.reshaped}

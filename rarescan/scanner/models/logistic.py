@@ -25,11 +25,13 @@ from rarescan.scanner.models.status_permutations import StatusPermutations
 from rarescan.scanner.numerics.streams import stream_key
 from rarescan.scanner.scores.genotypes import Projection, no_rows
 from rarescan.scanner.scores.set_scores import SetScores
+from rarescan.scanner.scores.whitening import Whitening
 from rarescan.scanner.sets import VariantSets
 
 _MAX_NEWTON_STEPS = 60
 _SMALLEST_RISK = 1e-12
 _CERTAIN = 1e-9  # a fitted risk this close to 0 or 1
+_LEAST_SHARE = 0.1
 _DISCRETE_MARGIN = 0.5  # in z: with few carriers, a whole case more or less decides what is kept
 
 
@@ -40,7 +42,7 @@ class LogisticModel(NullModel):
     is_discrete = True
 
     risks: Floats  # fitted probabilities, with zeros for people left out
-    offset: Floats | None = None  # as given to `fit`; None once saved
+    offset: Floats | None = None  # from --loco and from relatives; None once saved
 
     @classmethod
     def fit(
@@ -57,10 +59,17 @@ class LogisticModel(NullModel):
         People whom a covariate predicts perfectly, as in a batch with no cases, are left out.
         """
         cases, risks = values[design.included], _fitted_risks(values, design, offset)
+        whitening = None
+        if design.correlation is not None:
+            shifts, whitening = _given_relatives(cases, risks, design)
+            offset = shifts if offset is None else offset + shifts
+            risks = _fitted_risks(values, design, offset)
         variances = risks * (1 - risks)
         triangle = np.linalg.qr(np.sqrt(variances)[:, None] * design.basis, mode="r")
         rotation = design.rotation @ np.linalg.inv(triangle)
         informative = np.abs(cases - risks) >= _CERTAIN
+        if whitening is not None:
+            whitening = Whitening.of(whitening.matrix * design.spread(1.0 * informative)[:, None])
         variances = design.spread(variances * informative)
         return cls(
             trait=trait,
@@ -70,7 +79,12 @@ class LogisticModel(NullModel):
             degrees=design.degrees,
             risks=design.spread(risks * informative),
             offset=offset,
+            whitening=whitening,
         )
+
+    @property
+    def standardised_residuals(self) -> Floats:
+        return self.residuals / _scales(self.projection.variances)
 
     def describe(self, values: Floats, design: Design) -> dict[str, Any]:
         cases = int(values[design.included].sum())
@@ -206,6 +220,32 @@ class LogisticModel(NullModel):
         risks = expit(logit(share) + effects)
         divergence = rel_entr(risks, share) + rel_entr(1 - risks, 1 - share)
         return 2 * divergence / share / (1 - share), _DISCRETE_MARGIN
+
+
+def _scales(variances: Floats) -> Floats:
+    """Standard deviations with a floor, or one pair of unlikely cases would outweigh all others."""
+    return np.sqrt(np.maximum(variances, _LEAST_SHARE * variances[variances > 0].mean()))
+
+
+def _given_relatives(cases: Floats, risks: Floats, design: Design) -> tuple[Floats, Whitening]:
+    """What earlier relatives' status adds to each person's log odds, and the genotypes' whitening.
+
+    The mixed model predicts a standardised residual from those of earlier relatives. With that
+    added to the risk, the statuses' joint probability is a product over people, as in Bonney's
+    (1986) regressive model, so tails for independent people apply. A genotype loses the same
+    prediction from the relatives' genotypes.
+    """
+    assert design.correlation is not None
+    informative = np.abs(cases - risks) >= _CERTAIN
+    factor = design.correlation.whitening(design.spread(1.0 * informative) > 0).matrix
+    diagonal = factor.diagonal()
+    factor = factor * (1 / np.where(diagonal > 0, diagonal, 1))[:, None]
+    scales = _scales(risks * (1 - risks) * informative)
+    standardised = design.spread((cases - risks) / scales * informative)
+    given = risks + scales * (standardised - factor @ standardised)[design.included]
+    # A linear prediction can leave the range of a risk.
+    given = given.clip(_LEAST_SHARE * risks, 1 - _LEAST_SHARE * (1 - risks))
+    return design.spread(logit(given) - logit(risks)), Whitening.of(factor)
 
 
 def _fitted_risks(values: Floats, design: Design, offset: Floats | None) -> Floats:

@@ -15,8 +15,9 @@ from rarescan.scanner.models.likelihood.fit import ConditionalFit
 from rarescan.scanner.models.missing_calls import Baseline
 from rarescan.scanner.models.permutations import Permutations, ResidualPermutations
 from rarescan.scanner.models.responses import Response
-from rarescan.scanner.scores.genotypes import AnalysedGenotypes, Projection, analyse, variant_sums
+from rarescan.scanner.scores.genotypes import AnalysedGenotypes, Projection, variant_sums
 from rarescan.scanner.scores.set_scores import SetCovariance, SetScores
+from rarescan.scanner.scores.whitening import Whitening, whitened
 from rarescan.scanner.sets import VariantSets
 from rarescan.scanner.variants import CarrierLists
 
@@ -51,6 +52,7 @@ class NullModel(ABC):
     residuals: Floats  # over the whole cohort, with zeros for people left out
     degrees: int  # of freedom: people less covariates
     rotation: Floats | None = None  # from which `Projection.of` rebuilds it; None once saved
+    whitening: Whitening | None = None  # of the genotypes, if relatives are alike
 
     @classmethod
     @abstractmethod
@@ -66,8 +68,19 @@ class NullModel(ABC):
         """Raises `InputError` if the trait cannot be tested. Arrays are over the cohort.
 
         `offset` is a prediction from the other chromosomes. `tie_breaks` holds a random number
-        for each person, and asks that a measurement be rank-transformed.
+        for each person, and asks that a measurement be rank-transformed. If the design has a
+        `correlation`, the model's rows are people given their earlier relatives.
         """
+
+    @property
+    @abstractmethod
+    def standardised_residuals(self) -> Floats:
+        """With like variances, so that relatives' correlation can be estimated from them."""
+
+    @classmethod
+    def covariates(cls, cohort_basis: Floats, whitening: Whitening) -> Floats:
+        """Among relatives, the covariates to which `rotation` applies."""
+        return cohort_basis
 
     @abstractmethod
     def describe(self, values: Floats, design: Design) -> dict[str, Any]:
@@ -106,7 +119,7 @@ class NullModel(ABC):
 
     def analyse(self, carriers: CarrierLists) -> AnalysedGenotypes:
         """The genotypes, in the form that serves every model with this projection."""
-        return analyse(carriers, self.projection)
+        return whitened(carriers, self.projection, self.whitening)
 
     def score(
         self, covariances: Sequence[SetCovariance], options: AssociationOptions

@@ -18,8 +18,10 @@ from rarescan.scanner.ragged import expand_ranges, owners_of, starts_of
 from rarescan.scanner.scores.genotypes import AnalysedGenotypes, Projection, variant_sums
 from rarescan.scanner.scores.set_scores import SetCovariance, SetScores
 from rarescan.scanner.sets import VariantSets
+from rarescan.scanner.variants import CarrierLists
 
 _FEW_UNCALLED = 0.03  # a share of the people, which cannot raise the others' variance by more
+_IMPUTED = 0.003  # copies, fewer than any stored dosage
 _TRACE = 1e-6  # copies, too few to make a carrier
 
 
@@ -27,34 +29,23 @@ def imputed_calls(covariance: SetCovariance) -> Uncalled:
     """The missing calls of the variants that have enough to matter."""
     variances = covariance.genotypes.projection.variances
     share = _FEW_UNCALLED if variances.max() == 1 else NEGLIGIBLE
-    starts, people, values = covariance.genotypes[:3]
-    fewest, n_people = share * variances.sum(), int(np.count_nonzero(variances))
-    return _at_the_mean(starts, people, values, n_people, fewest, np.empty_like(people))
+    return _uncalled(covariance.carriers, covariance.mac, variances, share * variances.sum())
 
 
 @kernel
-def _at_the_mean(
-    starts: Indexes,
-    people: NDArray[np.int32],
-    values: Floats,
-    n_people: int,
-    fewest: float,
-    room: NDArray[np.int32],
-) -> Uncalled:
-    """Imputing keeps a variant's mean, so the imputed entries are those that equal it."""
-    found, end = np.zeros_like(starts), 0
-    for variant in range(len(starts) - 1):
-        first, stop = np.uint64(starts[variant]), np.uint64(starts[variant + 1])
-        if stop - first > fewest:
-            mean = values[first:stop].sum() / n_people
-            tolerance = 1e-9 * mean * (abs(mean - 1) > 1e-9)  # a mean of 1 is a heterozygote's call
+def _uncalled(carriers: CarrierLists, mac: Floats, variances: Floats, fewest: float) -> Uncalled:
+    listed, samples, copies, _ = carriers
+    starts, people, end = np.zeros_like(listed), np.empty_like(samples), 0
+    for variant in range(len(mac)):
+        first, stop = np.uint64(listed[variant]), np.uint64(listed[variant + 1])
+        if stop - first > fewest and mac[variant] > 0:
             for entry in range(first, stop):
-                room[np.uint64(end)] = people[entry]
-                end += abs(values[entry] - mean) < tolerance
-            if end - found[variant] <= fewest:
-                end = found[variant]
-        found[variant + 1] = end
-    return Uncalled(found, room[:end])
+                people[np.uint64(end)] = samples[entry]
+                end += np.isnan(copies[entry]) & (variances[np.uint32(samples[entry])] > 0)
+            if end - starts[variant] <= fewest:
+                end = starts[variant]
+        starts[variant + 1] = end
+    return Uncalled(starts, people[:end])
 
 
 def with_stand_ins(
@@ -70,7 +61,9 @@ def with_stand_ins(
     sizes, mac = np.zeros(n_variants), old.mac.copy()
     sizes[selective] = np.abs(shifts) + 1
     mac[np.isinf(sizes)] = 0
-    starts, people, values = _without(*old[:3], covariance.shared(imputed_calls), sizes > 0)
+    starts, people, values = _without(
+        *old[:3], covariance.shared(imputed_calls), sizes > 0, n_people
+    )
     counts = np.diff(starts)[selective]
     _, entries = expand_ranges(starts[selective], starts[selective + 1])
     originals = people[entries]
@@ -129,17 +122,18 @@ def _without(
     values: Floats,
     uncalled: Uncalled,
     chosen: NDArray[np.bool_],
+    n_people: int,
 ) -> tuple[Indexes, NDArray[np.int32], Floats]:
-    """The lists without the chosen variants' missing calls, which are in the same order."""
+    """The lists without the chosen variants' missing calls, or what those give to relatives."""
+    uncalled_at = np.full(n_people, -1)
     kept, end = np.zeros_like(starts), 0
     kept_people, kept_values = np.empty_like(people), np.empty_like(values)
     for variant in range(len(chosen)):
-        stop = uncalled.starts[variant + 1]
-        at = uncalled.starts[variant] if chosen[variant] else stop
+        for at in range(uncalled.starts[variant], uncalled.starts[variant + 1]):
+            uncalled_at[uncalled.people[at]] = variant
         for entry in range(starts[variant], starts[variant + 1]):
-            if at < stop and uncalled.people[at] == people[entry]:
-                at += 1
-            else:
+            is_call = uncalled_at[people[entry]] != variant and abs(values[entry]) > _IMPUTED
+            if is_call or not chosen[variant]:
                 kept_people[end], kept_values[end] = people[entry], values[entry]
                 end += 1
         kept[variant + 1] = end

@@ -1,18 +1,17 @@
 """How alike relatives are in one trait, by restricted maximum likelihood (REML)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 from scipy.optimize import minimize_scalar
 
 from rarescan.scanner.array_types import Floats
-from rarescan.scanner.kinship.families import Families
+from rarescan.scanner.kinship.families import Correlation, Families
 from rarescan.scanner.models.design import Design
-from rarescan.scanner.scores.whitening import Whitening
+from rarescan.scanner.models.null_model import NullModel
 
 MOST_SHARED = 0.99  # of the variance, by h and t together
 
@@ -29,38 +28,33 @@ class VarianceComponents(NamedTuple):
     twin_share: float = 0.0
     drops_duplicates: bool = False  # all but the first of each identical group are left out
 
-    def included(self, families: Families, design: Design) -> NDArray[np.bool_]:
-        """Who of the design's people is analysed, over the cohort."""
-        included = design.included.copy()
+    def applied_to(self, design: Design, families: Families | None) -> Design:
+        """The design that the trait's null model is fitted with."""
+        if families is None:
+            return design
         if self.drops_duplicates:
-            included[families.people[families.later_twins(included[families.people])]] = False
-        return included
-
-    def whitening(self, families: Families, included: NDArray[np.bool_]) -> Whitening | None:
-        """None if relatives are no more alike than others."""
+            kept, people = design.included.copy(), families.people
+            kept[people[families.later_twins(kept[people])]] = False
+            design = design.subset(kept)
         if not self.heritability and not self.twin_share:
-            return None
-        people, alone = families.people, included.copy()
-        factor = families.inverse_factor(included[people], *self[:2]).tocoo()
-        alone[people] = False
-        own = sparse.coo_array(
-            (factor.data, (people[factor.row], people[factor.col])), (len(alone), len(alone))
-        )
-        return Whitening.of(own + sparse.diags_array(alone.astype(float)))
+            return design
+        correlation = Correlation(families, self.heritability, self.twin_share)
+        return replace(design, correlation=correlation)
 
 
 class Estimate(NamedTuple):
-    heritability: float | None  # None if the trait's people include no relatives but twins
-    rounded: VarianceComponents  # to a grid, so that traits that are much alike share their work
+    heritability: float | None = None  # None if the trait's people include no relatives but twins
+    rounded: VarianceComponents = VarianceComponents()  # so that like traits share their work
 
 
-def estimate_components(residuals: Floats, design: Design, families: Families) -> Estimate:
-    """REML for `residuals`, which are over the cohort, with the design's covariates as fixed.
+def estimate_components(model: NullModel, design: Design, families: Families) -> Estimate:
+    """REML for the standardised residuals of a model that takes people to be independent.
 
     h is estimated with one person of each identical group, and then t given h. Otherwise a few
     duplicates, whose correlation is 1, would pull h to its bound.
     """
-    likelihood = _Restricted.of(residuals, design, families)
+    design = design.subset(model.included)
+    likelihood = _Restricted.of(model.standardised_residuals, design, families)
     everyone = design.included[families.people]
     distinct = everyone & ~families.later_twins(everyone)
     heritability, h = None, 0.0
@@ -97,7 +91,8 @@ class _Restricted:
         white = factor @ self.columns
         products = self.others + white.T @ white
         # The ridge is for a covariate that only people who are left out have.
-        *of_covariates, of_trait = np.diag(np.linalg.cholesky(products + 1e-10 * np.eye(len(products))))
+        products += 1e-10 * np.eye(len(products))
+        *of_covariates, of_trait = np.diag(np.linalg.cholesky(products))
         degrees = self.n_others + included.sum() - len(of_covariates)
         logs = np.log(of_covariates).sum() - np.log(factor.diagonal()[included]).sum()
         return float(2 * (logs + degrees * np.log(of_trait)))

@@ -19,6 +19,7 @@ from rarescan.scanner.scores.covariance import burden_variances, correlate_neste
 from rarescan.scanner.scores.genotypes import AnalysedGenotypes, weighted_sums
 from rarescan.scanner.scores.spectra import Spectra, set_spectra
 from rarescan.scanner.sets import DEFAULT_BETA, VariantSets
+from rarescan.scanner.variants import CarrierLists
 
 Value = TypeVar("Value")
 
@@ -44,6 +45,7 @@ class SetCovariance(_Sharing):
     """
 
     genotypes: AnalysedGenotypes
+    carriers: CarrierLists  # as they were called
     maf: Floats  # per variant, in the cohort
     sets: VariantSets  # with annotation weights, each set's largest being 1
     keys: Indexes  # per set, for its random stream
@@ -54,6 +56,7 @@ class SetCovariance(_Sharing):
     def of(
         cls,
         genotypes: AnalysedGenotypes,
+        carriers: CarrierLists,
         maf: Floats,
         sets: VariantSets,
         keys: Indexes,
@@ -61,7 +64,7 @@ class SetCovariance(_Sharing):
     ) -> "SetCovariance":
         """Tests rely on every member having a carrier and a positive weight: drop the others."""
         used = (genotypes.mac[sets.members] > 0) & (sets.weights > 0)
-        return cls(genotypes, maf, sets.where(used).normalised(), keys, beta)
+        return cls(genotypes, carriers, maf, sets.where(used).normalised(), keys, beta)
 
     @property
     def mac(self) -> Floats:

@@ -14,7 +14,13 @@ from scipy import sparse
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.jit import kernel
 from rarescan.scanner.numerics.lanes import DOUBLES, store
-from rarescan.scanner.scores.genotypes import AnalysedGenotypes, Projection, analyse, sum_of_rows
+from rarescan.scanner.scores.genotypes import (
+    AnalysedGenotypes,
+    Projection,
+    analyse,
+    sum_of_rows,
+    variant_sums,
+)
 from rarescan.scanner.variants import CarrierLists
 
 
@@ -42,9 +48,9 @@ def whitened(
     """As `analyse` gives them, but W g for each variant g. Allele counts are still those of g."""
     if whitening is None:
         return analyse(carriers, projection)
-    plain = analyse(carriers, projection._replace(basis=np.empty((len(projection.basis), 0))))
+    plain = analyse(carriers, _without_covariates(projection))
     capacity = _most_entries(plain.starts, plain.people, whitening.starts)
-    room = AnalysedGenotypes(
+    result = AnalysedGenotypes(
         np.zeros_like(plain.starts),
         np.empty(capacity + 1, np.int32),
         np.zeros(capacity + 1),
@@ -52,13 +58,22 @@ def whitened(
         np.empty((len(plain.mac), projection.basis.shape[1])),
         projection,
     )
-    end = _fill(room, plain.starts, plain.people, plain.values, whitening)
-    return room._replace(people=room.people[:end], values=room.values[:end])
+    end = _fill(result, plain.starts, plain.people, plain.values, whitening)
+    return result._replace(people=result.people[:end], values=result.values[:end])
 
 
-def unwhitened_scores(scores: Floats, whitening: Whitening | None) -> Floats:
-    """W's, for scores s by person in the last axis: what to sum over plain genotypes for (W g)'s."""
-    return scores if whitening is None else scores @ whitening.matrix
+def variance_ratios(carriers: CarrierLists, projection: Projection, whitening: Whitening) -> Floats:
+    """For each variant, the variance of its whitened score over that of its plain one."""
+    bare = _without_covariates(projection)
+    white, plain = (
+        variant_sums(each._replace(values=each.values**2), projection.variances)
+        for each in (whitened(carriers, bare, whitening), analyse(carriers, bare))
+    )
+    return white / np.maximum(plain, 1e-300)
+
+
+def _without_covariates(projection: Projection) -> Projection:
+    return projection._replace(basis=np.empty((len(projection.basis), 0)))
 
 
 @kernel
@@ -74,13 +89,13 @@ def _most_entries(starts: Indexes, people: NDArray[np.int32], column_starts: Ind
 
 @kernel
 def _fill(
-    room: AnalysedGenotypes,
+    result: AnalysedGenotypes,
     listed: Indexes,
     carriers: NDArray[np.int32],
     copies: Floats,
     whitening: Whitening,
 ) -> int:
-    starts, people, values, _, loadings, (_, basis) = room
+    starts, people, values, _, loadings, (_, basis) = result
     column_starts, rows, weights = whitening
     width, end, latest = basis.shape[1], 0, np.full(len(basis), -1)  # each row's last entry
     for variant in range(len(starts) - 1):

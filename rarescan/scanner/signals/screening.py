@@ -5,9 +5,9 @@ kept if their likelihood ratio reaches z^2 / 2, for the z of `Screen.least_z`.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,7 @@ from rarescan.scanner.models.likelihood.effects import LOG_LR, Likelihood, fit_e
 from rarescan.scanner.models.likelihood.fit import ConditionalFit
 from rarescan.scanner.models.missing_calls import NEGLIGIBLE
 from rarescan.scanner.scores.genotypes import AnalysedGenotypes, Projection, gather, no_rows
+from rarescan.scanner.scores.whitening import Whitening, variance_ratios
 from rarescan.scanner.sets import VariantSets
 from rarescan.scanner.signals.candidates import CANDIDATE, Candidates, Kind, members_of
 from rarescan.scanner.variants import CarrierLists, Variants
@@ -62,13 +63,19 @@ class TraitModel:
     def fits(self) -> list[ConditionalFit]:
         return self.first.signal_fits(list(self.models.values()))
 
+    def screening_scores(self, fit: ConditionalFit) -> Floats:
+        """By null model and person: the values whose sum over carriers is a candidate's score."""
+        scores, whitening = fit.screening_scores(), self.first.whitening
+        return scores if whitening is None else np.ascontiguousarray(scores @ whitening.matrix)
+
 
 class Screen(NamedTuple):
     """All that a task needs to screen candidates for one trait."""
 
     projection: Projection
+    whitening: Whitening | None
     likelihoods: Sequence[Likelihood]  # a candidate may pass on any scale
-    scores: Floats  # by null model and person
+    scores: Floats  # by null model and person, to be summed over carriers
     chromosomes: Sequence[int]  # of the null models
     least_z: tuple[float, float]  # of variants, and of aggregates
 
@@ -76,13 +83,22 @@ class Screen(NamedTuple):
     def of(
         cls, trait: TraitModel, fits: Sequence[ConditionalFit], least_z: tuple[float, float]
     ) -> "Screen":
-        likelihoods, scores = [fit.likelihood for fit in fits], fits[-1].screening_scores()
-        return cls(trait.projection, likelihoods, scores, list(trait.models), least_z)
+        likelihoods, scores = [fit.likelihood for fit in fits], trait.screening_scores(fits[-1])
+        return cls(
+            trait.projection,
+            trait.first.whitening,
+            likelihoods,
+            scores,
+            list(trait.models),
+            least_z,
+        )
 
     def genotypes(self, variants: Variants, *, summed: bool) -> tuple[AnalysedGenotypes, Floats]:
         """As `called_genotypes` gives them."""
         models = np.searchsorted(self.chromosomes, variants.chrom).clip(max=len(self.scores) - 1)
-        return called_genotypes(variants, self.projection, self.likelihoods, models, summed=summed)
+        return called_genotypes(
+            variants, self.projection, self.whitening, self.likelihoods, models, summed=summed
+        )
 
     def on(self, chrom: int) -> "Screen":
         """With only that chromosome's null model."""
@@ -145,6 +161,7 @@ class Screener:
     set_numbers: Indexes
     weighted: Sequence[VariantSets]  # by weighting
     are_windows: bool
+    _latest: dict[str, Any] = field(default_factory=dict)
 
     @cached_property
     def tiers(self) -> NDArray[np.int8]:
@@ -163,6 +180,8 @@ class Screener:
         sums = _variant_scores(
             self.variants.carriers, screen.scores[0], screen.projection.variances
         )
+        if screen.whitening is not None:
+            sums[:, _VARIANCE] *= self._variance_ratios(screen.projection, screen.whitening)
         variance_counts = np.zeros((2, len(VARIANCE_BINS)), np.int64)
         least_z, least_aggregate_z = screen.least_z
         own = sums[: self.n_own]
@@ -174,7 +193,11 @@ class Screener:
             totals = _aggregate_scores(sets, self.tiers, n_tiers, sums)
             least = _SCORE_MARGIN * least_aggregate_z
             if len(chosen := _promising(totals, _FEWEST_AGGREGATED, least, variance_counts[1])):
-                found = self._aggregates(weighting, *np.divmod(chosen, n_tiers), screen)
+                aggregates = partial(self._aggregates, weighting, *np.divmod(chosen, n_tiers))
+                found = plain = aggregates(screen)
+                if screen.whitening is not None:  # which lists carriers' relatives too
+                    plain = aggregates(screen._replace(whitening=None))
+                found = found.take(np.flatnonzero(np.diff(plain.starts) >= _FEWEST_AGGREGATED))
                 parts.append(_shortlisted(found, screen, least_aggregate_z))
         annotated = np.empty(0, np.int64)
         if self.sampling:
@@ -184,6 +207,13 @@ class Screener:
         return Shortlist(
             Candidates.concatenate(strong), np.concatenate(log_lrs), variance_counts, annotated
         )
+
+    def _variance_ratios(self, projection: Projection, whitening: Whitening) -> Floats:
+        """Traits that share a projection come in turn, and share these."""
+        if self._latest.get("projection") is not projection:
+            ratios = variance_ratios(self.variants.carriers, projection, whitening)
+            self._latest.update(projection=projection, ratios=ratios)
+        return self._latest["ratios"]
 
     def _aggregates(
         self, weighting: int, chosen: Indexes, tiers: Indexes, screen: Screen
@@ -200,8 +230,14 @@ class Screener:
         # Someone with several of the variants gets the mean of their shifts.
         mean_shifts = np.zeros((len(matrix.values), shifts.shape[1]))
         for scale in np.flatnonzero(shifts.any(axis=0)):
-            shifted = genotypes._replace(values=genotypes.values * shifts[:, scale])
-            mean_shifts[:, scale] = gather(shifted, own, own.starts, row_of).values / matrix.values
+            shifted, sizes = (
+                gather(genotypes._replace(values=values), own, own.starts, row_of).values
+                for values in (
+                    np.abs(genotypes.values) * shifts[:, scale],
+                    np.abs(genotypes.values),
+                )
+            )
+            mean_shifts[:, scale] = shifted / np.maximum(sizes, 1e-300)
         table, first = np.empty(len(chosen), CANDIDATE), members[own.starts[:-1]]
         table["set"], table["kind"], table["row"] = self.set_numbers[chosen], Kind.AGGREGATE, -1
         table["key"] = -1 - (table["set"] * len(self.weighted) + weighting) * _TIERS - tiers
@@ -248,11 +284,8 @@ def _shortlisted(found: Candidates, screen: Screen, least_z: float) -> tuple[Can
         fit_effects(each, genotypes, np.ascontiguousarray(shifts), models, rows)[:, LOG_LR]
         for each, shifts in zip(screen.likelihoods, found.shifts.T, strict=True)
     ]
-    enough_people = np.diff(found.starts) >= np.where(
-        found.table["kind"] == Kind.AGGREGATE, _FEWEST_AGGREGATED, _FEWEST_CARRIERS
-    )
     best = np.max(log_lrs, axis=0)
-    rows = np.flatnonzero((best >= least_z**2 / 2) & enough_people)
+    rows = np.flatnonzero(best >= least_z**2 / 2)
     return found.take(rows), best[rows]
 
 

@@ -167,7 +167,7 @@ class Search:
         for signal, kind in zip(self.stepwise.signals, self.leads["kind"], strict=True):
             if kind != Kind.COMMON:
                 self.stepwise.shift(fit, int(self.stepwise.rows_of(signal)[0]), -signal.effect)
-        return fit.screening_scores()
+        return self.trait.screening_scores(fit)
 
     @property
     def enrichments(self) -> list[Enrichment]:

@@ -20,6 +20,7 @@ from rarescan.options.simulation import TraitDesign
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.association.catalogue import p_values
 from rarescan.scanner.fdr import estimate_fdr
+from rarescan.scanner.kinship.families import Families
 from rarescan.scanner.models import NullModel
 from rarescan.scanner.ragged import batches_of, owners_of
 from rarescan.scanner.signals.screening import TraitModel
@@ -61,10 +62,11 @@ def run(settings: Settings, folder: Path, executor: Executor) -> dict[str, pd.Da
         plans = {"signals": replace(plan, annotations=replace(plan.annotations, numbers={}))}
         plans |= {"signals with prior": plan} if settings.prior else {}
         drawn = settings.draw_traits(cohort, executor)
+        families = inputs.families(cohort, executor)[0]
         n_causal = pd.Series([len(each.rows) for each in drawn.causal])
         for design in settings.designs:
             found: dict[str, list[pd.DataFrame]] = {}
-            for batch in _batches(plan, sets, drawn, design):
+            for batch in _batches(plan, sets, drawn, design, families):
                 for method, its_plan in plans.items():
                     found.setdefault(method, []).append(
                         _signal_rows(its_plan, sets, batch, executor)
@@ -95,13 +97,17 @@ def _labelled(case: dict, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _batches(
-    plan: ScanPlan, sets: PlannedSets, drawn: DrawnTraits, design: TraitDesign
+    plan: ScanPlan,
+    sets: PlannedSets,
+    drawn: DrawnTraits,
+    design: TraitDesign,
+    families: Families | None,
 ) -> Iterator[_Batch]:
     per_trait = sets.signatures.size * len(plan.settings.set_tests)
     size = BATCH_VALUES // (per_trait + 4 * len(plan.cohort.samples))
     for numbers in batches_of(range(len(drawn.causal)), size):
         values = [(number, drawn.values(design, number)) for number in numbers]
-        models = fit_replicates(values, design.type_of_traits, plan.settings)
+        models = fit_replicates(values, design.type_of_traits, plan.settings, families)
         causal = [drawn.variants.index[drawn.causal[number].rows] for number in numbers]
         yield _Batch(numbers, models, causal)
 

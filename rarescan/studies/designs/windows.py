@@ -11,6 +11,7 @@ from rarescan.io.runs.state import PlannedSets
 from rarescan.jobs.execution import Executor
 from rarescan.jobs.plan import ScanPlan
 from rarescan.jobs.planning import plan_sets
+from rarescan.scanner.kinship.families import Families
 from rarescan.scanner.ragged import batches_of
 from rarescan.studies.designs.single_variants import score_causal, score_examples
 from rarescan.studies.designs.window_scores import Replicate, SharedInputs, Tables, score
@@ -32,8 +33,9 @@ def run(settings: Settings, folder: Path, executor: Executor) -> Tables:
     with opened_cohort(settings.genotypes, scan, folder, executor) as (cohort, inputs):
         plan, sets = plan_sets(scan, cohort, inputs.definitions, executor)
         drawn = settings.draw_traits(cohort, executor)
+        families = inputs.families(cohort, executor)[0]
         gathered: dict[str, list[pd.DataFrame]] = {}
-        for scored in _score_replicates(settings, plan, sets, drawn, executor):
+        for scored in _score_replicates(settings, plan, sets, drawn, families, executor):
             for name, rows in scored.items():
                 gathered.setdefault(name, []).append(rows)
     tables = summarise(
@@ -44,7 +46,12 @@ def run(settings: Settings, folder: Path, executor: Executor) -> Tables:
 
 
 def _score_replicates(
-    settings: Settings, plan: ScanPlan, sets: PlannedSets, drawn: DrawnTraits, executor: Executor
+    settings: Settings,
+    plan: ScanPlan,
+    sets: PlannedSets,
+    drawn: DrawnTraits,
+    families: Families | None,
+    executor: Executor,
 ) -> Iterator[Tables]:
     scanner = ReplicateScanner.of(plan, sets, executor, share_weightings=True)
     shared = SharedInputs(settings, scanner.plan, scanner.strata(), drawn)
@@ -58,7 +65,7 @@ def _score_replicates(
     for places in batches_of(range(len(traits)), BATCH_VALUES // per_trait):
         batch = traits[places.start : places.stop]
         values = [(number, drawn.values(design, number)) for number, design in batch]
-        models = fit_replicates(values, settings.traits.type_of_traits, plan.settings)
+        models = fit_replicates(values, settings.traits.type_of_traits, plan.settings, families)
         replicates = [
             Replicate(number, design.sigma, model, truths[number], neg_log10_p)
             for (number, design), model, neg_log10_p in zip(

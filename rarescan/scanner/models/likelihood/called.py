@@ -19,7 +19,8 @@ from rarescan.scanner.models.missing_calls import (
     Uncalled,
 )
 from rarescan.scanner.ragged import starts_of
-from rarescan.scanner.scores.genotypes import AnalysedGenotypes, Projection, analyse
+from rarescan.scanner.scores.genotypes import AnalysedGenotypes, Projection
+from rarescan.scanner.scores.whitening import Whitening, whitened
 from rarescan.scanner.variants import CarrierLists, Variants
 
 _COMMON_MAF = 0.025  # from which carriers are too many to take a missing call for none
@@ -29,6 +30,7 @@ _CERTAIN = 60.0  # log odds, beyond the curve's table
 def called_genotypes(
     variants: Variants,
     projection: Projection,
+    whitening: Whitening | None,
     likelihoods: Sequence[Likelihood],
     models: Indexes,
     *,
@@ -42,7 +44,7 @@ def called_genotypes(
     carriers, included = variants.carriers, projection.included
     uncalled = Uncalled.of(carriers, included)
     if not len(uncalled.people):
-        genotypes = analyse(carriers, projection)
+        genotypes = whitened(carriers, projection, whitening)
         return genotypes, np.zeros((len(genotypes.people), len(likelihoods)))
     baselines = {
         model: [_baseline(each, model, included) for each in likelihoods]
@@ -57,7 +59,7 @@ def called_genotypes(
     )
     starts = np.searchsorted(kept, carriers.starts)
     lists = CarrierLists(starts, carriers.samples[kept], carriers.copies[kept])
-    genotypes = analyse(lists, projection)
+    genotypes = whitened(lists, projection, whitening)
     selective &= genotypes.mac > 0
     if (common & selective).any():
         genotypes = _centred(genotypes, np.flatnonzero(common & selective), uncalled)
@@ -66,8 +68,12 @@ def called_genotypes(
         entries = slice(*genotypes.starts[variant : variant + 2])
         called, people = uncalled.called(variant, included), genotypes.people[entries]
         for scale, baseline in enumerate(baselines[models[variant]]):
-            own = baseline.shifts(called, people).clip(-_CERTAIN, _CERTAIN)
-            shifts[entries, scale] = likelihoods[scale].signs[people] * own
+            own = baseline.shifts(called, people)
+            if (relatives := ~called[people]).any():  # of carriers, if the genotypes are whitened
+                own[relatives] = baseline.shifts(included & ~called, people[relatives])
+            shifts[entries, scale] = likelihoods[scale].signs[people] * own.clip(
+                -_CERTAIN, _CERTAIN
+            )
     return genotypes, shifts
 
 

@@ -163,7 +163,7 @@ def _maximise(groups: _Groups, score: float, firth: bool) -> tuple[float, _Newto
     """The best slope, and the fits at the null and there."""
     intercept = slope = 0.0
     null = fit = _evaluate(groups, score, intercept, slope, firth)
-    largest = groups.burdens.max()
+    largest = np.abs(groups.burdens).max()
     for _ in range(60):
         reach = abs(fit.intercept_step) + abs(fit.slope_step) * largest
         if not 1e-5 < reach < np.inf:  # infinite at the edge of the support
@@ -189,7 +189,8 @@ def _log_tail_beyond(groups: _Groups, score: float, variance: float) -> float:
     whole_numbers = True
     for k in range(len(groups.burdens) - 1):
         x, risk = groups.burdens[k], groups.risks[k]
-        highest, lowest = highest + x * (1 - risk), lowest - x * risk
+        highest += max(x * (1 - risk), -x * risk)  # a carrier's relative may have x < 0
+        lowest += min(x * (1 - risk), -x * risk)
         second += risk * (1 - risk) * x**2
         third += risk * (1 - risk) * (1 - 2 * risk) * x**3
         whole_numbers &= abs(x - round(x)) < 0.02
