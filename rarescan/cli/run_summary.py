@@ -16,6 +16,7 @@ from rarescan.io.runs.record import (
 )
 from rarescan.options.pinpoint import PinpointSettings
 from rarescan.reports.numerals import p_value
+from rarescan.reports.pages.checks import signs_of_confounding
 
 _TRAITS_IN_FULL, _FAMILIES_SHOWN, _TOP_SHOWN, _SIGNALS_SHOWN, _GENES_SHOWN = 10, 24, 5, 10, 3
 _SHOWN = "chrom pos ref alt carriers cases pip bayes_factor relative_risk effect p local_fdr q"
@@ -25,10 +26,14 @@ def run_lines(folder: Any) -> Iterator[str]:
     record = RunFolder.at(folder).read_record()
     samples = record.samples
     yield f"Samples: {samples.cohort:,} of {samples.genotyped:,}.{_dropped(samples.dropped)}"
+    if record.relatives:
+        yield printable(record.relatives.sentence())
     yield from map(printable, record.notes)
     if record.covariates:
         yield printable(f"Covariates: {_readings(record.covariates)}.")
     yield from _scan_lines(record) if isinstance(record, ScanRecord) else _pinpoint_lines(record)
+    for finding in signs_of_confounding(record):
+        yield f"\nWarning: {printable(finding.headline)} {finding.detail}"
     yield f"\nResults are in {where_results_are(folder)}"
 
 
@@ -205,4 +210,8 @@ def _people(name: str, trait: TraitRecord) -> str:
     people = ", ".join(f"{count:,} {group}" for group, count in trait.groups.items())
     people = people.replace("cases", f"cases (coded {trait.case_label})")
     counts = f"{trait.missing:,} missing, {len(trait.covariates)} covariates"
+    if trait.duplicates:
+        counts += f", {trait.duplicates:,} duplicates left out"
+    if trait.heritability is not None:
+        counts += f", heritability {trait.heritability:.2f}"
     return printable(f"{name}: {people or f'{trait.samples:,} people'}, {counts}")

@@ -22,6 +22,7 @@ from rarescan.jobs.signals.screens import write_first_screens
 from rarescan.jobs.tasks import piece_of
 from rarescan.options import commands
 from rarescan.scanner.array_types import Floats, Indexes
+from rarescan.scanner.kinship.families import Families
 
 _PARTITIONS_TIMED = 3
 _TRAITS_TIMED = 3  # of one group
@@ -54,15 +55,18 @@ def estimate(inputs: Inputs, options: commands.Plan, run: RunFolder, *, progress
         inputs.opened(run, executor) as (cohort, phenotypes),
     ):
         plan, sets = plan_sets(inputs.settings, cohort, inputs.definitions, executor)
+        families, relatives = inputs.families(cohort, executor)
     offsets = plan_offsets(inputs, plan, sets)
-    partitioner = partitioner_of(plan, sets, phenotypes.covariates.shape[1])
+    partitioner = partitioner_of(plan, sets, phenotypes.covariates.shape[1], relatives)
     bounds = partitioner.cut(workers=workers, size=options.partition_size, memory=budget)
-    sample, groups = _sample(partitioner, bounds), group_traits(phenotypes, offsets)
+    sample, groups = _sample(partitioner, bounds), group_traits(phenotypes, offsets, {})
     timed, reading, seconds = list(partitioner.partitions(sample)), 0.0, 0.0
     for kind in {group.traits[0].type for group in groups}:
         alike = [group.traits for group in groups if group.traits[0].type == kind]
         some = replace(phenotypes, traits=max(alike, key=len)[:_TRAITS_TIMED])
-        reading, first, *further = _seconds(plan, timed, some, offsets, inputs.tie_breaks())
+        reading, first, *further = _seconds(
+            plan, timed, some, offsets, inputs.tie_breaks(), families
+        )
         seconds += first * len(alike) + np.mean(further or 0) * sum(len(x) - 1 for x in alike)
     seconds += reading
     seconds *= partitioner.costs(bounds).sum() / max(partitioner.costs(sample).sum(), 1)
@@ -87,12 +91,13 @@ def _seconds(
     phenotypes: Phenotypes,
     offsets: dict[str, Offsets],
     tie_breaks: Floats | None,
+    families: Families | None,
 ) -> list[float]:
     """The CPU time to read these partitions, and then to test them against each trait."""
     executor = Executor(workers=1)
     with tempfile.TemporaryDirectory(prefix="rarescan-") as folder:
         saved = SavedModels(Path(folder))
-        fitted = fit_null_models(saved, phenotypes, offsets, tie_breaks, executor)
+        fitted = fit_null_models(saved, phenotypes, offsets, tie_breaks, families, None, executor)
         plan = replace(plan, groups=tuple(fitted.groups), state=saved.state)
         plan.pieces.create()
         if plan.settings.signals:

@@ -24,6 +24,7 @@ from rarescan.scanner.models.variance_components import (
     VarianceComponents,
     estimate_components,
 )
+from rarescan.scanner.variants import CarrierLists
 
 Offsets = Mapping[int, Floats]  # one trait's predictions, by chromosome number
 
@@ -108,9 +109,13 @@ def fit_null_models(
     offsets: Mapping[str, Offsets],
     tie_breaks: Floats | None,
     families: Families | None,
+    load: CarrierLists | None,
     executor: Executor,
 ) -> FittedTraits:
-    """Fit and save every trait's models. Raises only if no trait can be tested."""
+    """Fit and save every trait's models. Raises only if no trait can be tested.
+
+    `load` is from `allele_load`.
+    """
     try:
         design = Design.of(phenotypes.covariates, phenotypes.covariate_columns)
     except InputError as error:
@@ -124,7 +129,7 @@ def fit_null_models(
         estimate = partial(_estimate, design, tie_breaks, families)
         estimates = dict(executor.map(estimate, traits, "Estimating heritability"))
         groups = group_traits(phenotypes, offsets, estimates)
-    task, whole = partial(_fit_group, saved, design, tie_breaks, families), FittedTraits()
+    task, whole = partial(_fit_group, saved, design, tie_breaks, families, load), FittedTraits()
     for part in executor.map(task, groups, "Fitting null models"):
         whole.groups += part.groups
         whole.records |= part.records
@@ -180,6 +185,7 @@ def _fit_group(
     cohort: Design,
     tie_breaks: Floats | None,
     families: Families | None,
+    load: CarrierLists | None,
     group: UnfittedGroup,
 ) -> FittedTraits:
     """Fit and save a group's models. A trait that fails on the first chromosome is left out."""
@@ -200,6 +206,8 @@ def _fit_group(
         else:
             fitted.append((trait, offsets))
             result.records[trait.name] = describe_trait(trait, design, models[-1], group.included)
+            if load is not None and (z := models[-1].z_score(load)) is not None:
+                result.records[trait.name].allele_load_z = round(z, 2)
     if fitted:
         saved_as = TraitGroup(group.number, tuple(result.records), kind, bool(group.offsets[0]))
         saved.write(saved_as, chromosomes[0], models)

@@ -12,11 +12,13 @@ from rarescan.io.annotations import plan_annotations
 from rarescan.io.runs.folder import RunFolder
 from rarescan.io.runs.pieces import PartitionList, Pieces
 from rarescan.io.runs.record import AnnotationRecord, ScanRecord, SetCounts
+from rarescan.io.runs.relatives import RelativesRecord
 from rarescan.io.runs.state import PlannedSets, SavedModels, write_sets
 from rarescan.io.sets import SetDefinitions
 from rarescan.io.storage.archive import write_record
 from rarescan.io.storage.files import Location, remove
 from rarescan.io.storage.fingerprints import digest
+from rarescan.jobs.allele_load import allele_load
 from rarescan.jobs.cohort import Cohort
 from rarescan.jobs.execution import Executor, logged
 from rarescan.jobs.inputs import Inputs, identity_of_cohort
@@ -58,8 +60,8 @@ def plan_scan(
             return None
         with run.claiming(identity, overwrite=overwrite) as state:
             (families, relatives), saved = inputs.families(cohort, executor), SavedModels(state)
-            tie_breaks = inputs.tie_breaks()
-            fitted = fit_null_models(saved, phenotypes, offsets, tie_breaks, families, executor)
+            ties, load = inputs.tie_breaks(), allele_load(cohort, executor)
+            fitted = fit_null_models(saved, phenotypes, offsets, ties, families, load, executor)
             run.write_failures(state, phenotypes.failed | fitted.failed)
     plan = replace(plan, groups=tuple(fitted.groups), state=state)
     described = inputs.describe(run, cohort, phenotypes) | {"notes": phenotypes.notes}
@@ -158,7 +160,11 @@ def identity_of_sets(plan: ScanPlan, sets: PlannedSets) -> dict[str, str]:
 
 
 def partitioner_of(
-    plan: ScanPlan, sets: PlannedSets, covariates: int, known: NDArray[np.bool_] | None = None
+    plan: ScanPlan,
+    sets: PlannedSets,
+    covariates: int,
+    relatives: RelativesRecord | None,
+    known: NDArray[np.bool_] | None = None,
 ) -> Partitioner:
     """For all that the settings ask for, less the results `known` by set and weighting."""
     settings, strata, filled = plan.settings, plan.annotations.strata, sets.sizes > 0
@@ -179,6 +185,7 @@ def partitioner_of(
         single=single,
         common=settings.common,
         covariates=covariates,
+        entries_per_carrier=relatives.entries_per_carrier if relatives else 1,
     )
 
 
@@ -197,9 +204,7 @@ def save_plan(
     """
     annotations, state = plan.annotations, plan.state
     known = None if reuse is None else reuse.source >= 0
-    partitioner = partitioner_of(plan, sets, covariates, known)
-    if relatives := described["relatives"]:
-        partitioner = replace(partitioner, entries_per_carrier=relatives.entries_per_carrier)
+    partitioner = partitioner_of(plan, sets, covariates, described["relatives"], known)
     assert sets.counts is not None
     record = ScanRecord(
         **described,

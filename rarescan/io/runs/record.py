@@ -151,6 +151,7 @@ class ScanTrait(TraitRecord, kw_only=True):
     reshaped: bool  # one inverse-normal transformation was not enough
     redundant_covariates: list[str]
     separating_covariates: list[str] = []
+    allele_load_z: float | None = None  # of the trait on people's numbers of rare alleles
     families: list[FamilyRecord]
     signals: SignalsRecord | None = None
 

@@ -60,7 +60,10 @@ class SavedModels:
         variances = models[0].projection.variances
         if np.array_equal(flags := variances.astype(bool), variances):
             variances = flags  # an eighth of the size
-        members = [("variances", variances), ("rotation", models[0].rotation)]
+        members: list[tuple[str, Any]] = [
+            ("variances", variances),
+            ("rotation", models[0].rotation),
+        ]
         if (whitening := models[0].whitening) is not None:
             members += zip(_WHITENING, whitening, strict=True)
         for number, model in enumerate(models):

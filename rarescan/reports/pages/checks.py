@@ -25,12 +25,23 @@ FEWEST_TESTS = 50  # for their median to say anything
 _LINKED = 8
 _FALSE_ALARMS = 0.003  # of a run, for each test and weighting
 _UNASKED = ("not in the phenotype file", "missing a covariate", "failed_filter", "low_call_rate")
+_BEYOND_CHANCE = 4.5  # a z that 1 in 150,000 null traits reaches
 _MOST_NOTES = 5
 _FOLDERS = re.compile(r"(?<!\S)(?![\d'\"])\S*/")
 
 
 def find_faults(record: RunRecord) -> list[Finding]:
-    checks = _failures, _calibration, _samples, _variants, _files, _traits, _notes
+    checks = (
+        _failures,
+        signs_of_confounding,
+        _calibration,
+        _relatives,
+        _samples,
+        _variants,
+        _files,
+        _traits,
+        _notes,
+    )
     findings = [finding for check in checks for finding in check(record)]
     return sorted(findings, key=lambda finding: not finding.serious)
 
@@ -75,35 +86,61 @@ def _failures(record: RunRecord) -> Iterator[Finding]:
         )
 
 
-def _calibration(record: RunRecord) -> Iterator[Finding]:
-    settings = record.settings
-    of_windows = settings.uses_windows
-    is_off = partial(is_miscalibrated, of_windows=of_windows, traits=len(record.traits))
-
-    def worst(trait: Any, sign: int) -> str:
-        # Exact tails are conservative, so their factor is often well below 1.
-        if sign < 0 and MODELS[trait.type].is_discrete:
-            return ""
-        families = filter(is_off, getattr(trait, "families", ()))
-        family = max(families, key=lambda each: sign * each.inflation, default=None)
-        if family is None or sign * (family.inflation - 1) < 0:
-            return ""
-        return f"λ = {family.inflation:.2f} by {family.test}"
-
-    if traits := _each_trait(record, lambda trait: worst(trait, 1)):
+def signs_of_confounding(record: RunRecord) -> Iterator[Finding]:
+    """What makes p-values too small, which the terminal shows too."""
+    if traits := _each_trait(record, partial(_worst_inflation, record, 1)):
         yield Finding(
             f"P-values are inflated for {traits}.",
-            "Relatives, ancestry or batches do this: add covariates or --loco. So do many strong "
-            "signals, whose carriers also carry variants elsewhere.",
+            "Ancestry, batches or relatives that were not found do this: add covariates, --kinship "
+            "or --loco. So do many strong signals, whose carriers also carry variants elsewhere.",
         )
-    if traits := _each_trait(record, lambda trait: worst(trait, -1)):
+
+    def follows_load(trait: Any) -> str:
+        z = getattr(trait, "allele_load_z", None) or 0
+        return f"z = {z:.1f}" * (abs(z) > _BEYOND_CHANCE)
+
+    if traits := _each_trait(record, follows_load):
+        yield Finding(
+            f"People's numbers of rare alleles predict {traits}.",
+            "That is usual when ancestry or batch is not adjusted for, and it makes false "
+            "discoveries. Add principal components and batches to the covariates.",
+        )
+
+
+def _worst_inflation(record: RunRecord, sign: int, trait: Any) -> str:
+    """The factor furthest above 1 or, with a negative sign, below it, if beyond chance."""
+    # Exact tails are conservative, so their factor is often well below 1.
+    if sign < 0 and MODELS[trait.type].is_discrete:
+        return ""
+    of_windows = record.settings.uses_windows
+    is_off = partial(is_miscalibrated, of_windows=of_windows, traits=len(record.traits))
+    families = filter(is_off, getattr(trait, "families", ()))
+    family = max(families, key=lambda each: sign * each.inflation, default=None)
+    if family is None or sign * (family.inflation - 1) < 0:
+        return ""
+    return f"λ = {family.inflation:.2f} by {family.test}"
+
+
+def _relatives(record: RunRecord) -> Iterator[Finding]:
+    if record.relatives and record.relatives.too_few_genotypes:
+        yield Finding("Relatives could not be sought.", record.relatives.sentence(), serious=False)
+    if traits := _each_trait(record, lambda trait: trait.duplicates):
+        yield Finding(
+            f"Duplicate samples were left out for {traits}.",
+            "Each has the genome and the trait of another sample, which was kept.",
+            serious=False,
+        )
+
+
+def _calibration(record: RunRecord) -> Iterator[Finding]:
+    if traits := _each_trait(record, partial(_worst_inflation, record, -1)):
         yield Finding(
             f"P-values are deflated for {traits}.",
             "Skew, outliers or many tied values do this. They cost power, and can also make the "
             "smallest p-values too small.",
         )
     for model in models_of(record):
-        if option := model.unadjusted_by(settings):
+        if option := model.unadjusted_by(record.settings):
             yield Finding(
                 f"The run used {option}.",
                 "Small p-values are then too small if the trait is skewed or its cases are few.",

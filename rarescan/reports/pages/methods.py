@@ -100,11 +100,17 @@ def _cohort(record: RunRecord, imputed: str) -> str:
     adjusted += ["the variants given to --condition"] * bool(settings.condition)
     said.append(f"Traits were adjusted for {listed(adjusted, 20) or 'no covariates'}.")
     said += [sentence for model in models_of(record) for sentence in model.methods(settings)]
-    said.append(
-        "Leave-one-chromosome-out predictions were offsets."
-        if getattr(settings, "loco", None)
-        else "People were taken to be unrelated."
-    )
+    if getattr(settings, "loco", None):
+        said.append("Leave-one-chromosome-out predictions were offsets.")
+    if record.relatives and record.relatives.related_people:
+        file = record.relatives.file
+        source = f"read from {without_folders(file)}" if file else "found by shared rare variants"
+        said.append(
+            f"Relatives were {source}, and entered a mixed model whose variance components were "
+            "estimated by REML for each trait."
+        )
+    else:
+        said.append("People were taken to be unrelated.")
     return " ".join(said)
 
 

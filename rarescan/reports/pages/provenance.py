@@ -71,6 +71,11 @@ def inputs_section(record: RunRecord) -> Group:
             texts("read as", record.covariates.values()),
         )
         blocks.append(Table(list(readings)))
+    if record.relatives:
+        blocks.append(record.relatives.sentence())
+    shares = {name: trait.heritability for name, trait in record.traits.items()}
+    if shares := {name: share for name, share in shares.items() if share is not None}:
+        blocks.append(Table([texts("Trait", shares), numbers("heritability", shares.values())]))
     blocks += [*record.notes, *record.annotation_notes]
     return Group(blocks, "What was dropped, and why", anchor="dropped")
 

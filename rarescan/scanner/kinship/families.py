@@ -16,13 +16,14 @@ from scipy.sparse.csgraph import connected_components
 
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.jit import kernel
-from rarescan.scanner.kinship.relatedness import CUT_OFFS, Relatedness
+from rarescan.scanner.kinship.relatedness import Relatedness
 from rarescan.scanner.ragged import owners_of, starts_of
 from rarescan.scanner.scores.whitening import Whitening
 
 LARGEST_BLOCK = 64
 LARGEST_DENSE_BLOCK = 2500  # of a family in which most pairs are listed
 
+_IDENTICAL = 0.9  # a correlation of genomes that even close inbreeding seldom reaches
 _NEGLIGIBLE = 1e-9  # an entry of the factor
 _ROUNDING = 1e-3  # in an eigenvalue, as files give few digits
 
@@ -64,7 +65,8 @@ class Families:
         # Those with few relatives go first, which keeps the factor sparse.
         people = people[np.lexsort((ranks[people], counts[people], family[people]))]
         own, family = whole[people][:, people].sorted_indices(), family[people]
-        twins = connected_components(own > CUT_OFFS[0], directed=False)[1]
+        scales = sparse.diags_array(own.diagonal() ** -0.5)
+        twins = connected_components(scales @ own @ scales > _IDENTICAL, directed=False)[1]
         twin_of = np.unique(twins, return_index=True)[1][twins]
         matrix = _Matrix(own.indptr.astype(int), own.indices.astype(int), own.data, twin_of)
         blocks = _cut_into_blocks(matrix, family)
@@ -150,7 +152,8 @@ def _submatrix(matrix: _Matrix, members: Indexes, place_of: Indexes) -> Floats:
         place_of[person] = place
     for place, person in enumerate(members):
         for entry in range(matrix.starts[person], matrix.starts[person + 1]):
-            if (other := place_of[matrix.columns[entry]]) >= 0:
+            other = place_of[matrix.columns[entry]]
+            if other >= 0:
                 dense[place, other] = matrix.values[entry]
     for person in members:
         place_of[person] = -1

@@ -69,7 +69,9 @@ class LogisticModel(NullModel):
         rotation = design.rotation @ np.linalg.inv(triangle)
         informative = np.abs(cases - risks) >= _CERTAIN
         if whitening is not None:
-            whitening = Whitening.of(whitening.matrix * design.spread(1.0 * informative)[:, None])
+            whitening = Whitening.of(
+                whitening.matrix * design.spread(informative.astype(float))[:, None]
+            )
         variances = design.spread(variances * informative)
         return cls(
             trait=trait,
@@ -237,7 +239,7 @@ def _given_relatives(cases: Floats, risks: Floats, design: Design) -> tuple[Floa
     """
     assert design.correlation is not None
     informative = np.abs(cases - risks) >= _CERTAIN
-    factor = design.correlation.whitening(design.spread(1.0 * informative) > 0).matrix
+    factor = design.correlation.whitening(design.spread(informative.astype(float)) > 0).matrix
     diagonal = factor.diagonal()
     factor = factor * (1 / np.where(diagonal > 0, diagonal, 1))[:, None]
     scales = _scales(risks * (1 - risks) * informative)

@@ -15,6 +15,7 @@ from rarescan.scanner.models.likelihood.fit import ConditionalFit
 from rarescan.scanner.models.missing_calls import Baseline
 from rarescan.scanner.models.permutations import Permutations, ResidualPermutations
 from rarescan.scanner.models.responses import Response
+from rarescan.scanner.scores.covariance import burden_variances
 from rarescan.scanner.scores.genotypes import AnalysedGenotypes, Projection, variant_sums
 from rarescan.scanner.scores.set_scores import SetCovariance, SetScores
 from rarescan.scanner.scores.whitening import Whitening, whitened
@@ -127,6 +128,15 @@ class NullModel(ABC):
         """The scores of sets that have the same genotypes, under several weightings."""
         values = variant_sums(covariances[0].genotypes, self.residuals)
         return [SetScores(covariance, values, options) for covariance in covariances]
+
+    def z_score(self, variant: CarrierLists) -> float | None:
+        """One variant's standardised score. None if the covariates leave it no variance."""
+        genotypes, alone = (
+            self.analyse(variant),
+            VariantSets.of_ranges(np.arange(1), np.ones(1, int)),
+        )
+        (z,) = variant_sums(genotypes, self.residuals) / np.sqrt(burden_variances(genotypes, alone))
+        return None if np.isnan(z) else float(z)
 
     @abstractmethod
     def given_calls(self, scores: SetScores) -> tuple[SetScores, "NullModel"]:
