@@ -1,5 +1,7 @@
 """The mixed model against dense linear algebra."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import optimize, sparse
@@ -197,3 +199,15 @@ def test_duplicates_are_dropped_and_twins_kept_without_moving_the_heritability(n
     assert model.included.sum() == len(y) - (0 if noise else 80)
     if noise:
         assert sum(estimate.rounded[:2]) == pytest.approx(1 - noise**2 / 2, abs=0.05)
+
+
+def test_heritability_and_single_variants_match_gemma():
+    saved = np.load(Path(__file__).parent / "data" / "gemma.npz")
+    families, at_gemmas = families_of(saved["matrix"]), VarianceComponents(float(saved["h"]))
+    model, estimate = fitted("quantitative", saved["y"], saved["covariates"], families, at_gemmas)
+    assert estimate.heritability == pytest.approx(saved["h"], abs=1e-4)
+    scores = scores_of(model, saved["genotypes"], np.arange(40)[:, None])
+    found = {name: x[:, 0] for name, x in run_tests(scores, model, ["single"]).items()}
+    np.testing.assert_allclose(found["effect"], saved["beta"], rtol=1e-4)
+    np.testing.assert_allclose(found["se"], saved["se"], rtol=1e-4)
+    np.testing.assert_allclose(10 ** -found["neg_log10_p"], saved["p_wald"], rtol=1e-3)
