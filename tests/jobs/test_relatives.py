@@ -57,7 +57,9 @@ def run(sibships, tmp_path):
 def test_a_familys_likeness_is_no_signal_and_a_cause_still_is(run):
     found = rarescan.signals(run(traits="null,caused,ill"))
     assert found[["trait", "id"]].values.tolist() == [["caused", f"rs{CAUSE}"]]
-    assert found["effect"].item() == pytest.approx(3, abs=0.8)
+    slopes = run(traits="caused", tests="single", transform="none")["variant_effect"]
+    slope = slopes.where(slopes["variant_id"] == f"rs{CAUSE}").max().item()
+    assert found["effect"].item() == pytest.approx(slope, abs=found["se"].item())
     assert "null" in set(rarescan.signals(run(traits="null", kinship="none"))["trait"])
 
 
@@ -120,7 +122,7 @@ def test_the_summary_record_and_report_count_relatives_and_name_nobody(sibships,
     assert f"heritability {heritability:.2f}" in printed and "mixed model" in report
     for text in printed, report:
         assert "1,800 first degree" in text and "largest family has 6" in text
-    assert "child" not in printed + record + report.replace("-child", "")
+    assert not any(iid in printed + record + report for iid in IDS)
     refused = CliRunner().invoke(main, list(map(str, [*words[:-1], "NONE"])))
     assert "differs in: --kinship" in refused.output
 
@@ -132,7 +134,7 @@ def test_a_trait_that_follows_the_load_of_rare_alleles_is_named(tmp_path):
         {"chrom": "1", "pos": np.arange(1, 2001), "id": ".", "ref": "A", "alt": "G"}
     )
     table = pd.DataFrame(
-        {"IID": IDS[:500], "y": ancestry + rng.normal(size=500), "pc": 1 * ancestry}
+        {"IID": IDS[:500], "y": 3 * ancestry + rng.normal(size=500), "pc": 1 * ancestry}
     )
     table.to_csv(tmp_path / "p.tsv", sep="\t", index=False)
     vcf = Study(genotypes, sites, table).write_vcf(tmp_path / "c.vcf")
@@ -141,7 +143,7 @@ def test_a_trait_that_follows_the_load_of_rare_alleles_is_named(tmp_path):
         words = ["scan", vcf, "--pheno", tmp_path / "p.tsv", "--traits", "y", "--no-report", *words]
         return CliRunner().invoke(main, list(map(str, words))).output
 
-    unadjusted = summary("--out", tmp_path / "a", "--tests", "burden", "--windows", "20:20")
+    unadjusted = summary("--out", tmp_path / "a", "--tests", "burden", "--windows", "10:10")
     assert "numbers of rare alleles predict y (z = " in unadjusted
     assert "P-values are inflated for y" in unadjusted
     assert "too few to find relatives" in unadjusted

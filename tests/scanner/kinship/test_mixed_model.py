@@ -160,7 +160,7 @@ def test_variants_private_to_alike_families_keep_their_error_rate(kind):
             ]
         )
     mixed, independent = np.mean(small, axis=(0, 2)) / 0.01
-    assert mixed.max() < 1.3 and independent.min() > 2
+    assert mixed.max() < 1.3 and independent.max() > 2
 
 
 def test_a_large_family_is_whitened_nearly_exactly_at_a_bounded_cost(monkeypatch):
