@@ -12,8 +12,7 @@ import pandas as pd
 from rarescan.options.simulation import CohortDesign
 from rarescan.studies.simulation import files as simulated
 from rarescan.studies.simulation.genes import Genes, annotate, simulate_genes
-from rarescan.studies.simulation.population import plan_pieces, simulate_sites
-from rarescan.studies.simulation.sites import Sites
+from rarescan.studies.simulation.population import Sites, plan_pieces, simulate_sites
 
 FOLDER = Path(__file__).parent.parent / "rarescan" / "demo_data"
 DESIGN = CohortDesign(

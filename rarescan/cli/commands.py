@@ -223,7 +223,7 @@ def demo(**options: Any) -> None:
 def simulate(**options: Any) -> None:
     """Simulate traits with known causal variants on GENOTYPES, or with --people a whole cohort.
 
-    The options from --people to --coding-bases are a cohort's, and those from --keep to
+    The options from --people to --exome are a cohort's, and those from --keep to
     --replicates are the traits'.
     """
     _echo(summaries.of_simulation(rarescan.simulate(**options, progress=True), options["out"]))

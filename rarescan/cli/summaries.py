@@ -121,7 +121,7 @@ def of_status(status: "Status") -> Iterator[str]:
 
 def of_simulation(made: "CohortCounts | SimulatedTraits", out: str) -> Iterator[str]:
     if hasattr(made, "phenotypes"):  # not by its class, whose module is slow to import
-        people, traits = len(made.phenotypes), made.phenotypes.shape[1] - 1
+        people, traits = len(made.phenotypes), made.phenotypes.columns.str.fullmatch(r"T\d+").sum()
         yield (
             f"Wrote {out}: {traits:,} trait(s) of {people:,} people, with a mean of "
             f"{len(made.truth) / traits:.1f} causal variants"

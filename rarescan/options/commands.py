@@ -23,6 +23,7 @@ from rarescan.options.scan import (
 )
 from rarescan.options.simulation import (
     MOST_REPLICATES,
+    BackgroundOptions,
     CohortDesign,
     Criteria,
     NoiseOptions,
@@ -185,7 +186,7 @@ class Evaluate(OutputOptions, Criteria, MovedOptions, ExecutionOptions):
     truth: File = option(None, "Causal variants: trait, chrom, pos, ref, alt.", required=True)
 
 
-class SimulateTraits(CohortOptions, TraitDesign):
+class SimulateTraits(CohortOptions, TraitDesign, BackgroundOptions):
     """The options of `simulate` on given genotypes."""
 
     genes: File = option(None, "The genes that may be causal: BED, GTF, GFF3 or refFlat.")

@@ -1,17 +1,18 @@
 """What a simulated cohort and its traits look like, and how results are judged against them."""
 
 from rarescan.errors import InputError
-from rarescan.options.base import Numbers, Options, Words, option
+from rarescan.options.base import File, Numbers, Options, Words, option
 from rarescan.options.scan import FDR_METHODS
 
 CLASSES = ("missing", "benign", "possibly_damaging", "probably_damaging")  # of PolyPhen-2
 MOST_REPLICATES = 10_000
-_LARGEST = 1_000_000  # effect
+_LARGEST = 1_000_000  # bounds effects and standard deviations
+_MOST_IN_ISOLATE = 20_000  # everyone is related, so the work grows with the square
 _BY_CLASS = "by PolyPhen class: missing, benign, possibly and probably damaging."
 
 
-class CohortDesign(Options):
-    """The defaults give the density of genes and scored variants of UK10K's chromosome 3."""
+class GenomeOptions(Options):
+    """A cohort's size and genome. The defaults give the gene density of UK10K's chromosome 3."""
 
     people: int = option(None, "Simulate a cohort of this size.", least=2, most=1_000_000)
     megabases: float = option(10.0, "The length of each chromosome.", least=0.001, most=500)
@@ -19,7 +20,7 @@ class CohortDesign(Options):
     recent_generations: int = option(
         0, "Wright-Fisher generations, for long-range LD.", least=0, most=200
     )
-    siblings: float = option(0.0, "The share of people with a sibling.", least=0, most=1)
+    siblings: float = option(0.0, "The share of people in pairs of siblings.", least=0, most=1)
     multiallelic: bool = option(False, "Keep sites that mutated more than once.")
     genes_per_megabase: float = option(5.58, "The density of genes.", least=0.01, most=1000)
     # 1180 gives 6,934 scored rare variants in 2,432 people and 200 Mb.
@@ -42,6 +43,101 @@ class CohortDesign(Options):
     def sibling_pairs(self) -> int:
         """People 1 and 2 are the first pair, 3 and 4 the second, and so on."""
         return min(round(self.siblings * self.people / 2), self.people // 2)
+
+
+class StructureOptions(Options):
+    """How a cohort's people are related, and how they were sequenced."""
+
+    families: float = option(0.0, "The share of people in nuclear families.", least=0, most=1)
+    children: int = option(4, "The children in each of those families.", least=1, most=100)
+    relatives: float = option(
+        0.0, "The share of people with one relative, up to third degree.", least=0, most=1
+    )
+    founders: int | None = option(
+        None, "Make everyone descend from this many people.", least=2, most=_MOST_IN_ISOLATE
+    )
+    duplicates: float = option(0.0, "The share of samples that repeat another.", least=0, most=0.5)
+    centimorgans: float | None = option(
+        None,
+        "A chromosome's genetic length within the pedigree.",
+        shown_default="1.1 a megabase",
+        least=0,
+        most=1000,
+    )
+    ancestries: int = option(1, "How many populations, of equal size.", least=1, most=20)
+    fst: float = option(0.1, "Hudson's Fst between any two of them.", least=0.001, most=0.3)
+    batches: int = option(1, "How many sequencing batches.", least=1, most=1000)
+    missing_rate: float = option(
+        0.0, "The mean share of missing calls, which differs by batch.", least=0, most=0.25
+    )
+    exome: bool = option(False, "Keep only the coding sites.")
+
+
+class CohortDesign(GenomeOptions, StructureOptions):
+    """Everything that a simulated cohort depends on."""
+
+    def _check(self) -> None:
+        if self.families + self.relatives + 2 * self.duplicates > 1 + 1e-9:
+            raise InputError("--families, --relatives and twice --duplicates add up to more than 1")
+        if self.siblings and (self.has_pedigree or self.ancestries > 1 or self.batches > 1):
+            raise InputError("--siblings writes no pedigree. Use --relatives or --families here")
+        if self.founders and (self.families or self.relatives or self.ancestries > 1):
+            raise InputError(
+                "--founders cannot be used with --families, --relatives or --ancestries"
+            )
+        if self.founders and not 4 <= (self.people or 4) <= _MOST_IN_ISOLATE:
+            raise InputError(f"--founders takes from 4 to {_MOST_IN_ISOLATE:,} people")
+        for name, needed, is_met in [
+            ("children", "--families", self.families),
+            ("fst", "--ancestries", self.ancestries > 1),
+            ("centimorgans", "--families, --relatives or --founders", self.has_pedigree),
+        ]:
+            if name in self.structure and not is_met:
+                raise InputError(f"--{name} needs {needed}")
+
+    @property
+    def structure(self) -> dict[str, object]:
+        """The `StructureOptions` that differ from their defaults."""
+        values = ((each, getattr(self, each.name)) for each in StructureOptions.declared())
+        return {each.name: value for each, value in values if value != each.default}
+
+    @property
+    def has_pedigree(self) -> bool:
+        return bool(self.families or self.relatives or self.founders or self.duplicates)
+
+    @property
+    def n_duplicates(self) -> int:
+        return min(round(self.duplicates * self.people), self.people // 2)
+
+
+class BackgroundOptions(Options):
+    """Shares of the noise's variance that people have in common. No given variant causes them."""
+
+    pedigree: File = option(None, "A simulated cohort's pedigree.tsv, or a table like it.")
+    heritability: float = option(0.0, "The noise's polygenic share.", least=0, most=1)
+    household_share: float = option(0.0, "Its share that follows the household.", least=0, most=1)
+    ancestry_share: float = option(0.0, "Its share that follows ancestry.", least=0, most=1)
+    batch_share: float = option(0.0, "Its share that follows the batch.", least=0, most=1)
+
+    def _check(self) -> None:
+        flags = "--heritability, --household-share, --ancestry-share and --batch-share"
+        if self.shared_variance > 1 + 1e-9:
+            raise InputError(f"{flags} add up to more than 1")
+        if self.shared_variance and self.pedigree is None:
+            raise InputError(f"{flags} need --pedigree")
+
+    @property
+    def group_shares(self) -> dict[str, float]:
+        """By the pedigree's column that gives the groups."""
+        return {
+            "HOUSEHOLD": self.household_share,
+            "ANCESTRY": self.ancestry_share,
+            "BATCH": self.batch_share,
+        }
+
+    @property
+    def shared_variance(self) -> float:
+        return self.heritability + sum(self.group_shares.values())
 
 
 class NoiseOptions(Options):
@@ -132,5 +228,5 @@ class Criteria(Options):
 
     @property
     def definitions(self) -> tuple[float | None, ...]:
-        """Each meaning of a true set: None for one that holds a causal variant, then each r."""
+        """The ways for a set to be true: None for holding a causal variant, then each `r`."""
         return (None, *self.r)

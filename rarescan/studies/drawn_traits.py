@@ -17,6 +17,7 @@ from rarescan.options.scan import AnnotationOptions
 from rarescan.options.simulation import CLASSES, TraitDesign
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.variants import Variants
+from rarescan.studies.simulation.background import Background
 from rarescan.studies.simulation.traits import Causal, GeneRows, Pool, choose_causal, trait_values
 
 
@@ -51,7 +52,9 @@ class DrawnTraits:
         variants = cohort.load_each(index[rows])
         return cls(cohort, seed, causal, variants, pool.classes[rows].astype(np.int64), names)
 
-    def values(self, design: TraitDesign, replicate: int) -> Floats:
+    def values(
+        self, design: TraitDesign, replicate: int, background: Background | None = None
+    ) -> Floats:
         causal = self.causal[replicate]
         return trait_values(
             design,
@@ -60,6 +63,7 @@ class DrawnTraits:
             people=len(self.cohort.samples),
             seed=self.seed,
             replicate=replicate,
+            background=background,
         )
 
     def describe(self) -> pd.DataFrame:

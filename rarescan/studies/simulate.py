@@ -1,4 +1,4 @@
-"""`simulate`: data whose truth is known."""
+"""The `simulate` command, which makes a cohort, or traits whose causal variants are known."""
 
 from collections.abc import Collection, Sequence
 from importlib.util import find_spec
@@ -24,7 +24,8 @@ def simulate(
     """Simulate traits on `genotypes` or, without any, a whole cohort.
 
     Traits go to phenotypes.tsv and their causal variants to truth.tsv. A cohort goes to
-    cohort.vcf.gz, genes.bed and annotations.tsv.
+    cohort.vcf.gz, genes.bed and annotations.tsv. One with relatives, ancestries or batches also
+    has pedigree.tsv, and its true pairs of relatives in kinship.tsv.
 
     Parameters
     ----------

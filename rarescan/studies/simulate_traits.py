@@ -14,12 +14,13 @@ from rarescan.io.storage.files import PathOrUrl, locate
 from rarescan.jobs.execution import open_executor
 from rarescan.options import commands
 from rarescan.options.scan import ScanSettings
-from rarescan.options.simulation import TraitDesign
+from rarescan.options.simulation import BackgroundOptions, TraitDesign
 from rarescan.studies.drawn_traits import DrawnTraits
 from rarescan.studies.replicates import (
     opened_cohort,
     trait_name,
 )
+from rarescan.studies.simulation.background import Background
 
 FILE_NAMES = ("phenotypes.tsv", "truth.tsv", "simulation.json")
 MOST_VALUES = 200_000_000  # people times traits in one phenotype file
@@ -29,7 +30,7 @@ _RECORDED = ("genes", "annotations", "transcripts", "keep", "region", "max_maf",
 
 @dataclass(frozen=True)
 class SimulatedTraits:
-    phenotypes: pd.DataFrame  # IID, then T1, T2, ...
+    phenotypes: pd.DataFrame  # IID, then T1, T2, ..., then the pedigree's ancestry, batch and PCs
     truth: pd.DataFrame  # a row per trait and causal variant
 
 
@@ -48,15 +49,21 @@ def simulate_traits(
                 f"at most {most:,} traits of {len(cohort.samples):,} people are written at a time. "
                 "For more, use several seeds, or rarescan study"
             )
+        ids, shared = cohort.genotypes.sample_ids[cohort.samples], options.only(BackgroundOptions)
+        background = None if shared.pedigree is None else Background.read(shared, ids)
         drawn = DrawnTraits.draw(cohort, design, genes, settings, replicates, seed, executor)
         names = [trait_name(number) for number in range(replicates)]
-        values = {name: drawn.values(design, number) for number, name in enumerate(names)}
-        phenotypes = pd.DataFrame({"IID": cohort.genotypes.sample_ids[cohort.samples]} | values)
+        values = {
+            name: drawn.values(design, number, background) for number, name in enumerate(names)
+        }
+        phenotypes = pd.DataFrame({"IID": ids} | values)
+        if background is not None:
+            phenotypes = phenotypes.join(background.covariates)
         truth = drawn.describe()
         truth.insert(0, "trait", np.take(names, truth.pop("replicate")))
         write_frames(draft, {"phenotypes": phenotypes, "truth": truth})
         record = {
-            "design": design.as_record(),
+            "design": design.as_record() | (shared.as_record() if background else {}),
             "replicates": replicates,
             "seed": seed,
             "people": len(cohort.samples),

@@ -8,12 +8,14 @@ import deflate
 import numpy as np
 
 from rarescan.io.storage.stream import BGZF_END
-from rarescan.options.simulation import CohortDesign
+from rarescan.options.simulation import CohortDesign, GenomeOptions
+from rarescan.scanner.array_types import Indexes
 from rarescan.studies.simulation.genes import Annotation, Genes
-from rarescan.studies.simulation.sites import Sites
+from rarescan.studies.simulation.population import Sites
 
 NO_CALL = ord(".") - ord("0")  # the allele number that is written as a missing call
 
+_MISSING_SHAPE = 0.25
 _BGZF_TEXT_BYTES = 0xFF00
 _BGZF_HEADER = BGZF_END[:16]  # every block starts like the empty one
 _COMPRESSION_LEVEL = 6  # bgzip's default
@@ -32,15 +34,29 @@ def bgzf_blocks(text: bytes) -> Iterator[bytes]:
 
 def vcf_header(design: CohortDesign) -> bytes:
     columns = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
+    settings = design.only(GenomeOptions).as_record() | design.structure
     lines = [
         "##fileformat=VCFv4.2",
-        f"##source=rarescan simulate: {design}",
+        f"##source=rarescan simulate: CohortDesign({settings})",
         '##FILTER=<ID=PASS,Description="All filters passed">',
         *(f"##contig=<ID={name},length={design.length}>" for name in design.chromosome_names),
         '##FORMAT=<ID=GT,Number=1,Type=String,Description="Genotype">',
         "\t".join(columns + design.sample_ids),
     ]
     return "".join(f"{line}\n" for line in lines).encode()
+
+
+def lose_calls(sites: Sites, batch: Indexes, rate: float, rng: np.random.Generator) -> None:
+    """Make a mean share `rate` of the calls missing, in place. `batch` is each sample's, from 0.
+
+    Batch b of B loses (2b + 1) / B times `rate`. Its rate at a site is beta-distributed about
+    that, so that most sites lose next to nothing and a few lose much.
+    """
+    batches = batch.max() + 1
+    means = rate * (2 * np.arange(batches) + 1) / batches
+    calls = sites.haplotypes.reshape(len(sites.position), len(batch), 2)
+    rates = rng.beta(_MISSING_SHAPE, _MISSING_SHAPE * (1 / means - 1), (len(calls), batches))
+    calls[rng.random(calls.shape[:2], np.float32) < rates.astype(np.float32)[:, batch]] = NO_CALL
 
 
 def vcf_records(sites: Sites) -> bytes:

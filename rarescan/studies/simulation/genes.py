@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from rarescan.options.simulation import CohortDesign
 from rarescan.scanner.ragged import expand_ranges, owners_of
-from rarescan.studies.simulation.sites import Sites
-from rarescan.studies.simulation.streams import Stream
+from rarescan.studies.simulation.population import Sites
+from rarescan.studies.simulation.seeds import CohortDraw
 
 MEDIAN_GENE_LENGTH = 25_000
 MOST_GENIC_SHARE = 0.6
@@ -60,7 +60,7 @@ class Genes:
 
 
 def simulate_genes(design: CohortDesign, chrom: str) -> Genes:
-    rng = Stream.GENES.random(design.seed, chrom)
+    rng = CohortDraw.GENES.random(design.seed, chrom)
     count = max(1, round(design.genes_per_megabase * design.megabases))
     coding = rng.lognormal(0, 0.7, count)
     coding *= design.coding_bases / coding.mean()

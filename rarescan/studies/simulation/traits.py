@@ -18,7 +18,8 @@ from rarescan.options.simulation import TraitDesign
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.ragged import expand_ranges, owners_of
 from rarescan.scanner.variants import CarrierLists
-from rarescan.studies.simulation.streams import TraitStream
+from rarescan.studies.simulation.background import Background
+from rarescan.studies.simulation.seeds import TraitDraw
 from rarescan.studies.truth.linkage import imputed_copies
 
 NO_GENE = -1
@@ -56,7 +57,7 @@ class GeneRows(NamedTuple):
 
 @dataclass(frozen=True)
 class Pool:
-    """The variants that may be causal, in genome order. Common ones are needed only if asked."""
+    """The variants that may be causal, in genome order. Common ones may be left out."""
 
     maf: Floats
     rare: NDArray[np.bool_]
@@ -66,16 +67,18 @@ class Pool:
 
 
 class Causal(NamedTuple):
-    """The truth of one trait."""
+    """One trait's causal variants."""
 
     rows: Indexes  # of the pool, ascending
     effect: Floats  # per minor allele
-    gene: Indexes  # which it was drawn for, or NO_GENE
+    gene: Indexes  # the gene that each was drawn for, or NO_GENE
 
 
 def choose_causal(design: TraitDesign, pool: Pool, *, seed: int, replicate: int) -> Causal:
-    def random(stream: TraitStream) -> np.random.Generator:
-        return stream.random(seed, replicate)
+    """Draw one trait's causal variants and their effects."""
+
+    def random(draw: TraitDraw) -> np.random.Generator:
+        return draw.random(seed, replicate)
 
     genes = np.flatnonzero(np.diff(pool.genes.body)[:, 0])
     wanted = design.causal_genes + design.singleton_genes
@@ -84,20 +87,18 @@ def choose_causal(design: TraitDesign, pool: Pool, *, seed: int, replicate: int)
             f"the design asks for {wanted:,} causal genes, and only {len(genes):,} genes hold a "
             "variant of the genotypes"
         )
-    genes = random(TraitStream.GENES).permutation(genes)
-    shuffle = random(TraitStream.SHUFFLE) if design.shuffle_annotations else None
+    genes = random(TraitDraw.GENES).permutation(genes)
+    shuffle = random(TraitDraw.SHUFFLE) if design.shuffle_annotations else None
     parts = [
-        _by_class(
-            design, pool, genes[: design.causal_genes], random(TraitStream.VARIANTS), shuffle
-        ),
+        _by_class(design, pool, genes[: design.causal_genes], random(TraitDraw.VARIANTS), shuffle),
         _singletons(
-            design, pool, genes[design.causal_genes : wanted], random(TraitStream.SINGLETONS)
+            design, pool, genes[design.causal_genes : wanted], random(TraitDraw.SINGLETONS)
         ),
-        _common(design, pool, random(TraitStream.COMMON)),
+        _common(design, pool, random(TraitDraw.COMMON)),
     ]
     rows, effect, gene = map(np.concatenate, zip(*parts, strict=True))
     rows, once = np.unique(rows, return_index=True)
-    flipped = random(TraitStream.SIGNS).random(len(rows)) < design.negative_share
+    flipped = random(TraitDraw.SIGNS).random(len(rows)) < design.negative_share
     return Causal(rows, np.where(flipped, -effect[once], effect[once]), gene[once])
 
 
@@ -121,7 +122,7 @@ def _by_class(
 def _singletons(
     design: TraitDesign, pool: Pool, genes: Indexes, rng: np.random.Generator
 ) -> Causal:
-    """Neighbouring singletons at a random place in each gene, or all that it has."""
+    """Draw a run of neighbouring singletons in each gene, or all of them if it has too few."""
     runs = []
     for first, stop in pool.genes.body[genes]:
         rows = first + np.flatnonzero(pool.singleton[first:stop])
@@ -152,16 +153,29 @@ def trait_values(
     people: int,
     seed: int,
     replicate: int,
+    background: Background | None = None,
 ) -> Floats:
-    """`carriers` are those of the causal variants. A binary trait is 1 for a case, else 0."""
+    """Each person's trait, from the causal variants' `carriers` and `effect` per minor allele."""
     contributions = imputed_copies(carriers, people) * effect[owners_of(carriers.starts)]
     genetic = np.bincount(carriers.samples, contributions, people)
-    return add_noise(design, genetic.astype(np.float64), seed=seed, replicate=replicate)
+    return add_noise(
+        design, genetic.astype(np.float64), seed=seed, replicate=replicate, background=background
+    )
 
 
-def add_noise(design: TraitDesign, genetic: Floats, *, seed: int, replicate: int) -> Floats:
-    rng, people = TraitStream.NOISE.random(seed, replicate), len(genetic)
+def add_noise(
+    design: TraitDesign,
+    genetic: Floats,
+    *,
+    seed: int,
+    replicate: int,
+    background: Background | None = None,
+) -> Floats:
+    """Each person's trait, from their genetic value. A binary trait is 1 for a case, else 0."""
+    rng, people = TraitDraw.NOISE.random(seed, replicate), len(genetic)
     noise = rng.normal(size=people)
+    if background is not None:
+        noise = background.mixed_into(noise, TraitDraw.BACKGROUND.random(seed, replicate))
     if design.noise == "log-normal":
         noise = (np.exp(noise - 0.5) - 1) / np.sqrt(np.e - 1)
     elif design.noise == "t4":

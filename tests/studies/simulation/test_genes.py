@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from rarescan.options.simulation import CohortDesign
 from rarescan.studies.simulation.genes import annotate, simulate_genes
-from rarescan.studies.simulation.sites import Sites
+from rarescan.studies.simulation.population import Sites
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)
