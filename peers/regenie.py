@@ -1,4 +1,4 @@
-"""REGENIE's step 2 set tests, on one thread, without step 1."""
+"""REGENIE's set tests and its step 1, on one thread."""
 
 import shutil
 from collections.abc import Sequence
@@ -21,6 +21,43 @@ def as_pgen(vcf: Path, prefix: Path, *modifiers: str) -> Path:
     return prefix
 
 
+def array_of(pgen: Path, markers: int) -> Path:
+    """A genotyping array for step 1: at most this many of the variants with a MAF of 1% or more."""
+    common, array = (pgen.with_name(f"{pgen.name}-{end}") for end in ("common", markers))
+    if not array.with_name(f"{array.name}.pgen").exists():
+        measure(["plink2", "--pfile", pgen, "--maf", 0.01, "--make-pgen", "--out", common])
+        listed = len(common.with_name(f"{common.name}.pvar").read_text().splitlines())
+        thinning = ["--thin", markers / listed, "--seed", 1] * (markers < listed)
+        measure(["plink2", "--pfile", common, *thinning, "--make-pgen", "--out", array])
+    return array
+
+
+def step_one(
+    array: Path,
+    phenotypes: Path,
+    traits: Sequence[str],
+    covariates: Sequence[str],
+    folder: Path,
+    options: Sequence[object] = (),
+) -> tuple[Measurement, Path]:
+    """Fit the whole-genome regression. Also returns the list of its predictions."""
+    folder.mkdir(parents=True, exist_ok=True)
+    command = ["regenie", "--step", 1, "--pgen", array, "--bsize", 1000, "--threads", 1, *options]
+    command += [*_model(phenotypes, traits, covariates), "--out", folder / "fit"]
+    return measure(command), folder / "fit_pred.list"
+
+
+def _model(phenotypes: Path, traits: Sequence[str], covariates: Sequence[str]) -> list[object]:
+    adjusted = ["--covarFile", phenotypes, "--covarColList", ",".join(covariates)]
+    return [
+        "--phenoFile",
+        phenotypes,
+        "--phenoColList",
+        ",".join(traits),
+        *adjusted * bool(covariates),
+    ]
+
+
 def regenie(
     pgen: Path,
     sets: Sequence[Sequence[str]],
@@ -30,6 +67,7 @@ def regenie(
     folder: Path,
     options: Sequence[object],
     max_maf: float = 0.01,
+    predictions: Path | None = None,
 ) -> tuple[Measurement, dict[str, pd.DataFrame]]:
     """Test sets of variants with IDs like chrom:pos:ref:alt. Set i is named Si in the results."""
     folder.mkdir(parents=True, exist_ok=True)
@@ -41,12 +79,12 @@ def regenie(
         ),
         "mask-def": "M rare\n",
     }
-    command = ["regenie", "--step", 2, "--pgen", pgen, "--ignore-pred", "--threads", 1]
+    command = ["regenie", "--step", 2, "--pgen", pgen, "--threads", 1]
+    command += ["--pred", predictions] if predictions else ["--ignore-pred"]
     for name, text in files.items():
         (folder / name).write_text(text)
         command += [f"--{name}", folder / name]
-    command += ["--phenoFile", phenotypes, "--phenoColList", ",".join(traits)]
-    command += ["--covarFile", phenotypes, "--covarColList", ",".join(covariates)]
+    command += _model(phenotypes, traits, covariates)
     command += ["--bsize", 200, "--minMAC", 0.5, "--aaf-bins", max_maf, "--vc-maxAAF", max_maf]
     process = measure([*command, *options, "--out", folder / "out"])
     return process, {

@@ -77,8 +77,8 @@ class CohortDesign(GenomeOptions, StructureOptions):
     """Everything that a simulated cohort depends on."""
 
     def _check(self) -> None:
-        if self.families + self.relatives + 2 * self.duplicates > 1 + 1e-9:
-            raise InputError("--families, --relatives and twice --duplicates add up to more than 1")
+        if self.families + self.relatives + self.duplicates > 1 + 1e-9:
+            raise InputError("--families, --relatives and --duplicates add up to more than 1")
         if self.siblings and (self.has_pedigree or self.ancestries > 1 or self.batches > 1):
             raise InputError("--siblings writes no pedigree. Use --relatives or --families here")
         if self.founders and (self.families or self.relatives or self.ancestries > 1):

@@ -1,3 +1,5 @@
+import pandas as pd
+import pytest
 from click.testing import CliRunner
 
 import rarescan
@@ -23,3 +25,31 @@ def test_existing_files_are_replaced_only_on_request(tmp_path):
     assert CliRunner().invoke(main, [*command, "--overwrite"]).exit_code == 0
     assert (tmp_path / "genes.bed").read_text().startswith("1\t")
     assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_a_structured_cohort_gives_its_ancestry_and_batches_to_the_traits(tmp_path):
+    options = {"ancestries": 2, "batches": 2, "missing_rate": 0.04, "families": 0.2}
+    rarescan.simulate(people=200, megabases=0.1, chromosomes=10, out=tmp_path, **options)
+    vcf, shares = tmp_path / "cohort.vcf.gz", {"ancestry_share": 0.5, "heritability": 0.2}
+    table = rarescan.simulate(
+        vcf, pedigree=tmp_path / "pedigree.tsv", causal_genes=0, out=tmp_path / "traits", **shares
+    ).phenotypes
+    first = table["ANCESTRY"] == "ancestry1"
+    assert abs(table["PC1"].corr(first)) > 0.9
+    assert table["T1"].corr(first) ** 2 == pytest.approx(0.5, abs=0.12)
+    missing = (pd.read_table(vcf, comment="#", header=None).iloc[:, 9:] == ".|.").mean().to_numpy()
+    by_batch = pd.Series(missing).groupby(table["BATCH"]).mean()
+    assert by_batch.to_dict() == pytest.approx({"batch1": 0.02, "batch2": 0.06}, rel=0.15)
+    assert pd.read_table(tmp_path / "kinship.tsv")["Kinship"].tolist() == [0.25] * (7 * 14)
+
+
+def test_an_exome_is_the_coding_part_of_the_same_cohort(tmp_path):
+    def positions(name, **options):
+        out = tmp_path / name
+        rarescan.simulate(people=50, megabases=0.2, genes_per_megabase=100, out=out, **options)
+        return pd.read_table(out / "cohort.vcf.gz", comment="#", header=None).set_index(1)
+
+    genome, exome = positions("genome"), positions("exome", exome=True)
+    coding = pd.read_table(tmp_path / "genome" / "annotations.tsv")["pos"]
+    assert 10 < len(exome) < len(genome) / 2
+    assert exome.equals(genome.loc[coding].rename_axis(1))
