@@ -3,10 +3,10 @@
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rarescan.jobs.cohort import Cohort
 from rarescan.jobs.execution import Executor
-from rarescan.scanner.array_types import Floats
 from rarescan.scanner.variants import CarrierLists
 
 _ONE_BLOCK_IN, _MOST_BLOCKS = 4, 32
@@ -27,6 +27,6 @@ def allele_load(cohort: Cohort, executor: Executor) -> CarrierLists | None:
     return CarrierLists(np.array([0, len(ranks)]), np.arange(len(ranks), dtype=np.int32), ranks)
 
 
-def _count(cohort: Cohort, block: int) -> Floats:
+def _count(cohort: Cohort, block: int) -> NDArray:
     carriers = cohort.read(block).carriers
     return np.bincount(carriers.samples, np.fmax(carriers.copies, 0), len(cohort.samples))

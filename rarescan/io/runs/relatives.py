@@ -1,5 +1,7 @@
 """What a run records of its people's relatedness: counts, and no IDs."""
 
+from pathlib import PurePath
+
 import msgspec
 import numpy as np
 
@@ -45,7 +47,7 @@ class RelativesRecord(msgspec.Struct, kw_only=True, omit_defaults=True):
 
     def sentence(self) -> str:
         """For a summary or a report."""
-        source, said = self.file or "the genotypes", []
+        source, said = PurePath(self.file).name if self.file else "the genotypes", []
         if found := ", ".join(f"{count:,} {name}" for name, count in self.pairs.items() if count):
             said.append(
                 f"Pairs of relatives, from {source}: {found}. {self.related_people:,} people have "
