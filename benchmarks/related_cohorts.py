@@ -23,7 +23,7 @@ CASES: dict[str, tuple[dict[str, Any], float]] = {
         _GENOME | {"relatives": 0.3, "ancestries": 2, "batches": 4, "missing_rate": 0.002},
         1 / 22,
     ),
-    "chromosome": ({"centimorgans": 160, "families": 0.75}, 1),
+    "chromosome": ({"centimorgans": 74, "families": 0.75}, 35 / 22),  # as chromosome 22
     "exome": (_GENOME | {"families": 0.75, "exome": True, "genes_per_megabase": 500}, 1.5 / 22),
 }
 _OTHERS = {"unrelated": ({"chromosomes": 22, "batches": 2}, 1 / 22)}  # batches give it a pedigree

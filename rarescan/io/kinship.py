@@ -49,8 +49,9 @@ def read_kinship(
 ) -> tuple[Relatedness, RelativesRecord]:
     """Read a table of pairs, or a matrix with its file of IDs, over these samples.
 
-    A table is on KING's scale, and its pairs beyond the third degree are dropped. A matrix is told
-    by its name, and is taken as it is. Samples that the file lacks are unrelated to all.
+    A table is on KING's scale. If it holds KING's estimates, its pairs beyond the third degree are
+    dropped. A matrix is told by its name, and is taken as it is. Samples that the file lacks are
+    unrelated to all.
     """
     name, n_people = name_of(source), len(sample_ids)
     if not isinstance(source, pd.DataFrame) and not locate(source).is_file():
@@ -111,7 +112,9 @@ def _read_pairs(source: TableSource) -> _Entries:
         {"IID": column} | ({"FID": family} if family and all(families) else {})
         for column, family in zip(ids, families, strict=True)
     ]
-    everyone, close, values, distant = [], [], [], 0
+    # KING's estimates beyond the third degree are noise. A pedigree's values, or ours, are not.
+    is_kings = bool(file.columns.find("IBS0"))
+    everyone, close, values, n_rows = [], [], [], 0
     for table in file.chunks([*sides[0].values(), *sides[1].values(), kinship]):
         for column in ids:
             table.refuse(pc.equal(table.text(column).fill_null(""), ""), column, "is not an ID")
@@ -120,12 +123,13 @@ def _read_pairs(source: TableSource) -> _Entries:
         table.refuse(absent, kinship, "is no kinship. Give a number, or leave the pair out")
         doubled = 2 * table.numbers(kinship, finite=False)
         table.refuse(doubled > 2 * _HIGHEST_KINSHIP, kinship, f"is too high. {_KINGS_SCALE}")
-        kept = np.flatnonzero(doubled > CUT_OFFS[-1])
+        is_kings |= not (doubled >= 0).all()
+        kept = np.flatnonzero(doubled > CUT_OFFS[-1] * is_kings)
         both = [pa.table({key: table.text(name) for key, name in side.items()}) for side in sides]
         everyone += [side.group_by(side.column_names).aggregate([]).to_pandas() for side in both]
         close.append([side.take(kept).to_pandas() for side in both])
         values.append(doubled[kept])
-        distant += len(table) - len(kept)
+        n_rows += len(table)
     if not values:
         nobody = np.empty(0, np.int64)
         return _Entries(pd.DataFrame({"IID": []}), nobody, nobody, np.empty(0))
@@ -135,7 +139,9 @@ def _read_pairs(source: TableSource) -> _Entries:
         index.get_indexer(pd.MultiIndex.from_frame(pd.concat(side)))
         for side in zip(*close, strict=True)
     )
-    return _Entries(people, first, second, np.concatenate(values), distant)
+    doubled = np.concatenate(values)
+    kept = np.flatnonzero(doubled > CUT_OFFS[-1] * is_kings)
+    return _Entries(people, first[kept], second[kept], doubled[kept], n_rows - len(kept))
 
 
 def _read_matrix(path: str) -> _Entries | None:

@@ -27,7 +27,7 @@ from rarescan.options import commands
 from rarescan.options.base import takes
 from rarescan.options.scan import ConversionOptions
 from rarescan.scanner.array_types import Floats
-from rarescan.scanner.kinship import estimate, screen
+from rarescan.scanner.kinship import distant, estimate, screen
 from rarescan.scanner.kinship.loci import Loci, places_of
 from rarescan.scanner.kinship.relatedness import Relatedness
 from rarescan.scanner.variants import VariantFilter, Variants
@@ -36,6 +36,7 @@ _NOT_AUTOSOMES = ("X", "Y", "MT", "Z", "W")
 _FEWEST_BLOCKS = 120  # that a sample of the genome has
 _VARIANTS_READ = 50  # for each person, since a larger cohort has more that few people carry
 _PEOPLE_A_TASK = 16_384
+_ROWS_A_TASK = 512  # of the correlations of everyone in large families
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 
 
@@ -106,7 +107,6 @@ def find_relatives(cohort: Cohort, executor: Executor) -> tuple[Relatedness, Rel
     people = [range(first, min(first + size, n_people)) for first in range(0, n_people, size)]
     task = partial(screen.screen, carriers, loci.ends, n_people)
     screened = executor.map(task, people, "Screening for relatives")
-    del carriers, task
 
     least = estimate.cut_off(loci)
     if not screen.can_find_siblings(screened, n_people):
@@ -119,6 +119,11 @@ def find_relatives(cohort: Cohort, executor: Executor) -> tuple[Relatedness, Rel
         counts = np.sum(executor.map(count, shares, "Measuring kinship"), axis=0)
         values = estimate.relatedness_of(counts, loci, least)
         relatedness = Relatedness.of_pairs(n_people, pairs[:, 0], pairs[:, 1], values)
+    if len(interrelated := distant.in_large_families(relatedness)):
+        closest = partial(distant.closest, distant.Genomes.of(carriers, relatedness))
+        some = np.array_split(interrelated, -(-len(interrelated) // _ROWS_A_TASK))
+        found = executor.map(closest, some, "Finding distant relatives")
+        relatedness = distant.with_distant(relatedness, found)
     return relatedness, RelativesRecord.of(
         relatedness,
         loci=len(loci),
