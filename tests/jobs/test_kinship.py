@@ -171,3 +171,15 @@ def test_degrees_families_and_subsets():
     assert list(relatedness.pairs_by_degree().values()) == [1] * 5
     assert relatedness.families().tolist() == [0, 0, 0, 1, 1, 1, 1, 2]
     assert relatedness.take(np.array([4, 3])).matrix.toarray().tolist() == [[1, 0.2], [0.2, 1]]
+
+
+def test_a_founder_population_gets_its_distant_cousins_and_they_read_back(tmp_path):
+    options = {"people": 500, "founders": 30, "chromosomes": 22, "centimorgans": 160}
+    rarescan.simulate(megabases=0.1, out=tmp_path, **options)
+    found = rarescan.kinship(tmp_path / "cohort.vcf.gz", out=tmp_path / "pairs.tsv")
+    assert found.record.pairs["more distant"] > 1000
+    ids = pd.read_table(tmp_path / "pedigree.tsv")["IID"][:500].tolist()
+    ours, truth = (read_kinship(tmp_path / name, ids)[0] for name in ("pairs.tsv", "kinship.tsv"))
+    assert ours.pairs_by_degree() == found.record.pairs
+    ours, truth = ours.matrix.toarray(), truth.matrix.toarray()
+    assert truth[(ours > 0) & (ours < 0.08)].mean() > 1.5 * truth[ours == 0].mean()
