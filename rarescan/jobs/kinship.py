@@ -29,7 +29,7 @@ from rarescan.options.scan import ConversionOptions
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.kinship import distant, estimate, screen
 from rarescan.scanner.kinship.loci import Loci, places_of
-from rarescan.scanner.kinship.relatedness import Relatedness
+from rarescan.scanner.kinship.relatedness import CUT_OFFS, Relatedness
 from rarescan.scanner.variants import VariantFilter, Variants
 
 _NOT_AUTOSOMES = ("X", "Y", "MT", "Z", "W")
@@ -119,7 +119,8 @@ def find_relatives(cohort: Cohort, executor: Executor) -> tuple[Relatedness, Rel
         counts = np.sum(executor.map(count, shares, "Measuring kinship"), axis=0)
         values = estimate.relatedness_of(counts, loci, least)
         relatedness = Relatedness.of_pairs(n_people, pairs[:, 0], pairs[:, 1], values)
-    if len(interrelated := distant.in_large_families(relatedness)):
+    interrelated = distant.interrelated(relatedness)
+    if len(interrelated) and least <= CUT_OFFS[-1]:  # in less genome, one haplotype would decide
         closest = partial(distant.closest, distant.Genomes.of(carriers, relatedness))
         some = np.array_split(interrelated, -(-len(interrelated) // _ROWS_A_TASK))
         found = executor.map(closest, some, "Finding distant relatives")

@@ -1,9 +1,10 @@
-"""Adds distant relatives inside very large families, as in an island or a breed.
+"""Adds distant relatives where people are much interrelated, as in an island or a breed.
 
 There, each person has dozens of cousins too distant to be told from strangers one by one, and
 together they matter. A pair's value is their correlation over rare variants, each weighted by one
-over its number of carriers. It is shrunk by its reliability, which the two halves of the genome
-give: four times their covariance over the whole's variance.
+over its number of carriers. The two halves of the genome give its reliability: four times their
+covariance over the whole's variance. Values are scaled by the root of that, so that they vary as
+much as the true ones.
 """
 
 from collections.abc import Sequence
@@ -47,9 +48,11 @@ class Closest(NamedTuple):
     sums: Floats  # over all their other pairs: 1, each half's correlation, their product, r^2
 
 
-def in_large_families(relatedness: Relatedness) -> Indexes:
+def interrelated(relatedness: Relatedness) -> Indexes:
+    """The people of large families or, if most people have a relative, of any family."""
     families = relatedness.families()
-    return np.flatnonzero(np.bincount(families)[families] >= LARGE_FAMILY)
+    sizes = np.bincount(families)[families]
+    return np.flatnonzero(sizes >= (2 if np.mean(sizes > 1) > 0.5 else LARGE_FAMILY))
 
 
 def closest(genomes: Genomes, people: Indexes) -> Closest:
@@ -79,8 +82,8 @@ def with_distant(relatedness: Relatedness, parts: Sequence[Closest]) -> Relatedn
     reliability = np.clip(4 * (product - first * second) / max(square - mean**2, 1e-300), 0, 1)
     pairs = np.sort(np.concatenate([part.pairs for part in parts]), axis=1)
     pairs, once = np.unique(pairs, axis=0, return_index=True)
-    values = reliability * (np.concatenate([part.correlations for part in parts])[once] - mean)
-    kept = values >= _LEAST
+    excess = np.concatenate([part.correlations for part in parts])[once] - mean
+    kept, values = reliability * excess >= _LEAST, np.sqrt(reliability) * excess
     added = *pairs[kept].T, 2 * np.round(values[kept] / 2, DECIMALS)
     one, other, values = map(np.concatenate, zip(relatedness.pairs(), added, strict=True))
     return Relatedness.of_pairs(relatedness.n_people, one, other, values)
