@@ -26,7 +26,7 @@ from rarescan.jobs.sources import GenotypeSources
 from rarescan.options import commands
 from rarescan.options.base import takes
 from rarescan.options.scan import ConversionOptions
-from rarescan.scanner.array_types import Floats
+from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.kinship import distant, estimate, screen
 from rarescan.scanner.kinship.loci import Loci, places_of
 from rarescan.scanner.kinship.relatedness import CUT_OFFS, Relatedness
@@ -113,11 +113,16 @@ def find_relatives(cohort: Cohort, executor: Executor) -> tuple[Relatedness, Rel
         least = estimate.DUPLICATES_ONLY
     relatedness = Relatedness.unrelated(n_people)
     if len(pairs := screen.candidates(screened, n_people)):
-        n_tasks = min(2 * executor.workers, len(genome.blocks))
-        shares = [genome.blocks[first::n_tasks] for first in range(n_tasks)]
-        count = partial(genome.count, estimate.Partners(pairs, n_people), loci)
-        counts = np.sum(executor.map(count, shares, "Measuring kinship"), axis=0)
+        counts = genome.measure(pairs, loci, executor)
         values = estimate.relatedness_of(counts, loci, least)
+        if CUT_OFFS[-1] < least < estimate.DUPLICATES_ONLY:
+            # In little genome siblings may share little, but a common relative vouches for them.
+            pairs, counts = pairs[values > 0], counts[values > 0]
+            further = estimate.with_a_common_relative(pairs, n_people)
+            cut_offs = np.repeat([least, CUT_OFFS[-1]], [len(pairs), len(further)])
+            pairs = np.vstack([pairs, further])
+            counts = np.vstack([counts, genome.measure(further, loci, executor)])
+            values = estimate.relatedness_of(counts, loci, cut_offs)
         relatedness = Relatedness.of_pairs(n_people, pairs[:, 0], pairs[:, 1], values)
     interrelated = distant.interrelated(relatedness)
     if len(interrelated) and least <= CUT_OFFS[-1]:  # in less genome, one haplotype would decide
@@ -170,7 +175,15 @@ class _Genome:
         places = places_of(variants.chrom, variants.position)
         return screen.Carriers(places[counts > 1], counts[counts > 1], people, n_common)
 
-    def count(
+    def measure(self, pairs: Indexes, loci: Loci, executor: Executor) -> NDArray[np.int32]:
+        """What each pair shares, as `Partners` counts it."""
+        partners = estimate.Partners(pairs, len(self.cohort.samples))
+        n_tasks = min(2 * executor.workers, len(self.blocks)) if len(pairs) else 0
+        shares = [self.blocks[first::n_tasks] for first in range(n_tasks)]
+        parts = executor.map(partial(self._count, partners, loci), shares, "Measuring kinship")
+        return sum(parts, partners.no_counts())
+
+    def _count(
         self, partners: estimate.Partners, loci: Loci, blocks: list[int]
     ) -> NDArray[np.int32]:
         counts = partners.no_counts()

@@ -29,6 +29,7 @@ def sibships(tmp_path_factory):
     null = 0.7 * rng.normal(size=FAMILIES)[FAMILY] + 0.7 * rng.normal(size=PEOPLE)
     traits = {"null": null, "caused": null + 3 * np.nan_to_num(genotypes[:, CAUSE])}
     traits |= {"ill": 1 * (null > 0.9), "fewer": np.where(rng.random(PEOPLE) < 0.2, np.nan, null)}
+    traits["skewed"] = np.exp(null)
     phenotypes = pd.DataFrame({"IID": IDS, "age": rng.normal(size=PEOPLE)} | traits)
     sites = {"chrom": np.repeat(["1", "2"], 200), "pos": 100 * np.arange(1, 401)}
     sites = pd.DataFrame(sites | {"id": [f"rs{j}" for j in range(400)], "ref": "A", "alt": "G"})
@@ -55,7 +56,7 @@ def run(sibships, tmp_path):
 
 
 def test_a_familys_likeness_is_no_signal_and_a_cause_still_is(run):
-    found = rarescan.signals(run(traits="null,caused,ill"))
+    found = rarescan.signals(run(traits="null,caused,ill,skewed"))
     assert found[["trait", "id"]].values.tolist() == [["caused", f"rs{CAUSE}"]]
     slopes = run(traits="caused", tests="single", transform="none")["variant_effect"]
     slope = slopes.where(slopes["variant_id"] == f"rs{CAUSE}").max().item()

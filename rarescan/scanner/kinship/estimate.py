@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.jit import kernel
 from rarescan.scanner.kinship.loci import Loci
-from rarescan.scanner.kinship.relatedness import CUT_OFFS
+from rarescan.scanner.kinship.relatedness import CUT_OFFS, Relatedness
 from rarescan.scanner.ragged import starts_of
 from rarescan.scanner.variants import Variants
 
@@ -22,6 +22,7 @@ DUPLICATES_ONLY = 0.9  # the cut-off where the genotypes can tell no more
 DECIMALS = 4  # of the kinship coefficient, which is half the relatedness
 
 _HIGHEST_CUT_OFF = 0.42  # that parents and their children still pass
+_HIGHEST_UNLESS_IDENTICAL = 0.7  # as for siblings who share both haplotypes of a short genome
 _LEAST_Z = 4
 _NO_CALL = 3
 _RARE = 0.02
@@ -67,7 +68,15 @@ def cut_off(loci: Loci) -> float:
     return float(least) if least <= _HIGHEST_CUT_OFF else DUPLICATES_ONLY
 
 
-def relatedness_of(counts: NDArray[np.int32], loci: Loci, least: float) -> Floats:
+def with_a_common_relative(pairs: Indexes, n_people: int) -> Indexes:
+    """The further pairs, with the earlier person first, whom these pairs join through a third."""
+    first, second = pairs.T
+    links = Relatedness.of_pairs(n_people, first, second, np.ones(len(pairs))).matrix
+    joined = (links @ links > 0).astype(float) - links
+    return np.column_stack(Relatedness((joined > 0).astype(float)).pairs()[:2])
+
+
+def relatedness_of(counts: NDArray[np.int32], loci: Loci, least: float | Floats) -> Floats:
     """Each pair's expected value over the whole genome, or 0 if its estimate is below `least`.
 
     A few loci give a noisy estimate, so it is shrunk to the values of the degrees, as a normal
@@ -97,7 +106,8 @@ def relatedness_of(counts: NDArray[np.int32], loci: Loci, least: float) -> Float
         shares = 1 + shares * np.einsum("p,pd->d", 1 / _mixed(likelihoods, shares), likelihoods)
     expected = _MEANS + errors * _IN_A_GENOME / variances
     values[kept] = _mixed(likelihoods * expected, shares) / _mixed(likelihoods, shares)
-    values = np.where(values > DUPLICATES_ONLY, 1, 2 * np.round(values / 2, DECIMALS))
+    closest = np.minimum(values, _HIGHEST_UNLESS_IDENTICAL)
+    values = np.where(values > DUPLICATES_ONLY, 1, 2 * np.round(closest / 2, DECIMALS))
     return np.where(values > CUT_OFFS[-1], values, 0)
 
 

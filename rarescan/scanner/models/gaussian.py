@@ -68,13 +68,10 @@ class GaussianModel(NullModel):
         measured, whitening = _measured_residuals(values, design, offset), None
         if design.correlation is not None:
             design, whitening = design.whitened
-
-            def given_relatives(values: Floats) -> Floats:
-                return design.residualise((whitening.matrix @ values)[design.included])
-
-            residuals = given_relatives(design.spread(residuals))
+            residuals = (whitening.matrix @ design.spread(residuals))[design.included]
+            residuals = design.residualise(residuals)
             unit = float(np.sqrt(residuals @ residuals / design.degrees))
-            measured = None if measured is None else design.spread(given_relatives(measured))
+            measured = None if measured is None else _whitened_by_rank(measured, design, whitening)
         return cls(
             trait=trait,
             whitening=whitening,
@@ -211,6 +208,17 @@ def _measured_residuals(
     if explained > max(3 * by_chance + 15, _MOST_UNEVEN * len(values)):
         return None
     return design.spread(residuals)
+
+
+def _whitened_by_rank(values: Floats, design: Design, whitening: Whitening) -> Floats:
+    """Independent values with the same distribution, through a Gaussian copula.
+
+    Whitening a skewed trait directly would leave a family of outliers as several unrelated ones.
+    """
+    own = values[design.included]
+    scores, order = inverse_normal(own), np.argsort(own)
+    white = (whitening.matrix @ design.spread(scores))[design.included]
+    return design.spread(np.interp(white, scores[order], own[order]))
 
 
 def _log_tail_of_explained(share: Floats, degrees: int) -> Floats:
