@@ -30,6 +30,7 @@ def sibships(tmp_path_factory):
     traits = {"null": null, "caused": null + 3 * np.nan_to_num(genotypes[:, CAUSE])}
     traits |= {"ill": 1 * (null > 0.9), "fewer": np.where(rng.random(PEOPLE) < 0.2, np.nan, null)}
     traits["skewed"] = np.exp(null)
+    traits["skewed_caused"] = np.exp(null) + 8 * np.nan_to_num(genotypes[:, CAUSE])
     phenotypes = pd.DataFrame({"IID": IDS, "age": rng.normal(size=PEOPLE)} | traits)
     sites = {"chrom": np.repeat(["1", "2"], 200), "pos": 100 * np.arange(1, 401)}
     sites = pd.DataFrame(sites | {"id": [f"rs{j}" for j in range(400)], "ref": "A", "alt": "G"})
@@ -62,6 +63,12 @@ def test_a_familys_likeness_is_no_signal_and_a_cause_still_is(run):
     slope = slopes.where(slopes["variant_id"] == f"rs{CAUSE}").max().item()
     assert found["effect"].item() == pytest.approx(slope, abs=found["se"].item())
     assert "null" in set(rarescan.signals(run(traits="null", kinship="none"))["trait"])
+
+
+def test_a_skewed_trait_keeps_its_own_units_and_its_signal(run):
+    found = rarescan.signals(run(traits="skewed_caused"))
+    assert found[["id", "effect_scale"]].values.tolist() == [[f"rs{CAUSE}", "trait units"]]
+    assert found["effect"].item() == pytest.approx(8, abs=1)
 
 
 def test_pinpoint_uses_the_same_model(run):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from scipy import sparse
 
 from rarescan.io.runs.record import MatchRecord, VariantsRecord
 from rarescan.io.storage.archive import (
@@ -28,6 +29,8 @@ from rarescan.scanner.sets import SetRanges
 
 _SETS, _WEIGHTS, _NULL = "sets.npz", "weights.npz", "null-"
 _COVARIATES = f"{_NULL}covariates.npz"
+_MARGINAL = f"{_NULL}marginal-"
+_CORRELATIONS = [f"correlations-{name}" for name in ("values", "columns", "starts")]
 _WHITENING = [f"whitening-{name}" for name in Whitening._fields]
 
 
@@ -52,6 +55,12 @@ class SavedModels:
     """
 
     state: Location
+    prefix: str = _NULL
+
+    def for_signals(self, group: TraitGroup, chrom: int) -> "SavedModels":
+        """The group's `NullModel.marginal` models if it has any, or else these."""
+        marginal = replace(self, prefix=_MARGINAL)
+        return marginal if marginal.has(group, chrom) else self
 
     def write_covariates(self, basis: Floats) -> None:
         write_archive(self.state / _COVARIATES, [("basis", basis)])
@@ -66,6 +75,10 @@ class SavedModels:
         ]
         if (whitening := models[0].whitening) is not None:
             members += zip(_WHITENING, whitening, strict=True)
+        if (matrix := models[0].correlations) is not None:
+            members += zip(_CORRELATIONS, (matrix.data, matrix.indices, matrix.indptr), strict=True)
+        if marginal := [model.marginal for model in models if model.marginal is not None]:
+            replace(self, prefix=_MARGINAL).write(group, chrom, marginal)
         for number, model in enumerate(models):
             members += [(f"{name}-{number}", array) for name, array in model.to_arrays().items()]
         write_archive(self._path(group, chrom), members)
@@ -83,9 +96,14 @@ class SavedModels:
                 covariates = MODELS[group.type].covariates(covariates, whitening)
             return Projection.of(covariates, variances, archive["rotation"])
 
-    def whitening(self, group: TraitGroup, chrom: int) -> Whitening | None:
+    def relatives(self, group: TraitGroup, chrom: int) -> dict[str, Any]:
+        """The `whitening` and the `correlations` of the group's models."""
         with open_archive(self._path(group, chrom)) as archive:
-            return _whitening_in(archive)
+            matrix = None
+            if _CORRELATIONS[0] in archive:
+                *entries, starts = (archive[name] for name in _CORRELATIONS)
+                matrix = sparse.csr_array((*entries, starts), (len(starts) - 1,) * 2)
+            return {"whitening": _whitening_in(archive), "correlations": matrix}
 
     def read(
         self,
@@ -97,8 +115,8 @@ class SavedModels:
         for_signals: bool = False,
     ) -> Iterator[NullModel]:
         """Some or all of a group's models, one at a time, so that memory holds only one."""
+        relatives = self.relatives(group, chrom)
         with open_archive(self._path(group, chrom)) as archive:
-            whitening = _whitening_in(archive)
             for trait in group.traits if traits is None else traits:
                 suffix = f"-{group.traits.index(trait)}"
                 model = MODELS[group.type].from_arrays(
@@ -107,7 +125,7 @@ class SavedModels:
                     lambda name, suffix=suffix: archive[name + suffix],  # type: ignore[misc]
                     for_signals=for_signals,
                 )
-                yield replace(model, whitening=whitening)
+                yield replace(model, **relatives)
 
     def copy_to(self, state: Location) -> None:
         for name in names_in(self.state):
@@ -120,7 +138,7 @@ class SavedModels:
             return archive["basis"]
 
     def _path(self, group: TraitGroup, chrom: int) -> Location:
-        return self.state / group.file_name(_NULL, chrom)
+        return self.state / group.file_name(self.prefix, chrom)
 
 
 def _whitening_in(archive: Archive) -> Whitening | None:

@@ -70,8 +70,9 @@ def _screen(
 def trait_models(plan: ScanPlan, group: TraitGroup, traits: Sequence[str]) -> Iterator[TraitModel]:
     """Some of a group's traits, each with its models on all of the plan's chromosomes."""
     used = plan.chromosomes if group.by_chromosome else plan.chromosomes[:1]
-    projection = plan.models.projection(group, used[0])
-    readers = [plan.models.read(group, n, projection, traits, for_signals=True) for n in used]
+    saved = plan.models.for_signals(group, used[0])
+    projection = saved.projection(group, used[0])
+    readers = [saved.read(group, n, projection, traits, for_signals=True) for n in used]
     for models in zip(*readers, strict=True):
         yield TraitModel(dict(zip(used, models, strict=True)))
 
@@ -85,14 +86,15 @@ def read_first_screens(
     plan: ScanPlan, group: TraitGroup, chrom: int, projection: Projection
 ) -> Iterator[tuple[str, Screen]]:
     """Each of a group's traits with its screen. `projection` is the group's, on that chromosome."""
-    if group.by_chromosome and chrom != plan.chromosomes[0]:  # see `TraitModel`
-        projection = plan.models.projection(group, plan.chromosomes[0])
-    least_z, whitening = plan.search.least_z, plan.models.whitening(group, plan.chromosomes[0])
+    models = plan.models.for_signals(group, first := plan.chromosomes[0])
+    if models is not plan.models or (group.by_chromosome and chrom != first):  # see `TraitModel`
+        projection = models.projection(group, first)
+    least_z, relatives = plan.search.least_z, models.relatives(group, first).values()
     for numbers in _files_of(group):
         with open_archive(_path(plan, group, numbers, chrom)) as archive:
             for number in numbers:
                 saved = archive.record(str(number), _SavedScreen)
-                yield group.traits[number], Screen(projection, whitening, *saved, [chrom], least_z)
+                yield group.traits[number], Screen(projection, *relatives, *saved, [chrom], least_z)
 
 
 def _write(plan: ScanPlan, item: tuple[TraitGroup, range]) -> None:

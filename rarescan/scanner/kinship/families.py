@@ -113,11 +113,22 @@ class Correlation(NamedTuple):
     families: Families
     heritability: float
     twin_share: float
+    is_normal: bool = True  # so that relatives predict each other linearly in the trait's units
+
+    def matrix(self, n_people: int) -> sparse.csr_array:
+        """R less its diagonal, over the whole cohort."""
+        people, (starts, columns, values, twin_of) = self.families.people, self.families.matrix
+        rows = owners_of(starts)
+        values = self.heritability * values + self.twin_share * (twin_of[rows] == twin_of[columns])
+        entries = values * (rows != columns), (people[rows], people[columns])
+        return sparse.csr_array(entries, (n_people, n_people))
 
     def whitening(self, included: NDArray[np.bool_]) -> Whitening:
         """The W over the whole cohort for which W'W inverts R among the included."""
         people, alone = self.families.people, included.copy()
-        factor = self.families.inverse_factor(included[people], *self[1:]).tocoo()
+        factor = self.families.inverse_factor(
+            included[people], self.heritability, self.twin_share
+        ).tocoo()
         alone[people] = False
         places, shape = (people[factor.row], people[factor.col]), (len(alone), len(alone))
         related = sparse.coo_array((factor.data, places), shape)

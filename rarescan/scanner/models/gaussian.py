@@ -28,6 +28,7 @@ from rarescan.scanner.scores.whitening import Whitening
 from rarescan.scanner.sets import VariantSets
 
 _OUTLYING = 6  # standard deviations, which 1 in 500 million normal values exceeds
+_EXTREME, _MOST_MISFIT = 0.005, 0.01  # shares of the people, and of the variance
 _MOST_TIED = 0.15  # share of people with the commonest value
 _MOST_UNEVEN = 0.005  # share of the variation in the residuals' sizes that covariates explain
 
@@ -65,24 +66,54 @@ class GaussianModel(NullModel):
         if offset is not None:
             residuals = residuals - unit * design.residualise(offset[design.included])
             unit = float(np.sqrt(residuals @ residuals / design.degrees))
-        measured, whitening = _measured_residuals(values, design, offset), None
-        if design.correlation is not None:
-            design, whitening = design.whitened
-            residuals = (whitening.matrix @ design.spread(residuals))[design.included]
-            residuals = design.residualise(residuals)
-            unit = float(np.sqrt(residuals @ residuals / design.degrees))
-            measured = None if measured is None else _whitened_by_rank(measured, design, whitening)
-        return cls(
+        model = cls(
             trait=trait,
-            whitening=whitening,
             projection=design.projection,
             rotation=design.rotation,
             residuals=design.spread(residuals / unit),
             degrees=design.degrees,
             unit=unit,
             reshaped=reshaped,
-            measured=measured,
+            measured=_measured_residuals(values, design, offset),
         )
+        return model if design.correlation is None else model._among_relatives(design)
+
+    def _among_relatives(self, plain: Design) -> Self:
+        """Generalised least squares, on the residuals of this ordinary fit."""
+        (design, whitening), correlation = plain.whitened, plain.correlation
+        assert correlation is not None
+
+        def given_relatives(values: Floats) -> Floats:
+            return design.spread(design.residualise((whitening.matrix @ values)[design.included]))
+
+        residuals = given_relatives(self.residuals)
+        scale = float(np.sqrt(residuals @ residuals / design.degrees))
+        measured, marginal = self.measured, None
+        if not correlation.is_normal:
+            measured, marginal = (
+                None,
+                replace(self, correlations=correlation.matrix(len(residuals))),
+            )
+        return replace(
+            self,
+            projection=design.projection,
+            rotation=design.rotation,
+            whitening=whitening,
+            residuals=residuals / scale,
+            unit=self.unit * scale,
+            measured=None if measured is None else given_relatives(measured),
+            marginal=marginal,
+        )
+
+    @property
+    def is_normal(self) -> bool:
+        """In its own units, apart from the extremes. One that is only ever ranked counts too."""
+        if self.measured is None:
+            return True
+        values = self.measured[self.included]
+        values = values.clip(*np.quantile(values, [_EXTREME, 1 - _EXTREME]))
+        misfit = 1 - np.corrcoef(values, inverse_normal(values))[0, 1] ** 2
+        return bool(misfit < _MOST_MISFIT + 2 / len(values))
 
     @property
     def standardised_residuals(self) -> Floats:
@@ -208,17 +239,6 @@ def _measured_residuals(
     if explained > max(3 * by_chance + 15, _MOST_UNEVEN * len(values)):
         return None
     return design.spread(residuals)
-
-
-def _whitened_by_rank(values: Floats, design: Design, whitening: Whitening) -> Floats:
-    """Independent values with the same distribution, through a Gaussian copula.
-
-    Whitening a skewed trait directly would leave a family of outliers as several unrelated ones.
-    """
-    own = values[design.included]
-    scores, order = inverse_normal(own), np.argsort(own)
-    white = (whitening.matrix @ design.spread(scores))[design.included]
-    return design.spread(np.interp(white, scores[order], own[order]))
 
 
 def _log_tail_of_explained(share: Floats, degrees: int) -> Floats:

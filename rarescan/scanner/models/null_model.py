@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from rarescan.options.scan import AssociationOptions
 from rarescan.scanner.array_types import Floats
@@ -54,6 +55,10 @@ class NullModel(ABC):
     degrees: int  # of freedom: people less covariates
     rotation: Floats | None = None  # from which `Projection.of` rebuilds it; None once saved
     whitening: Whitening | None = None  # of the genotypes, if relatives are alike
+    # Signals use this model instead, where whitening would distort the trait's own scale. It takes
+    # people one by one, and has their `correlations`, by which its evidence is tempered.
+    marginal: "NullModel | None" = None
+    correlations: sparse.csr_array | None = None
 
     @classmethod
     @abstractmethod
@@ -77,6 +82,11 @@ class NullModel(ABC):
     @abstractmethod
     def standardised_residuals(self) -> Floats:
         """With like variances, so that relatives' correlation can be estimated from them."""
+
+    @property
+    def is_normal(self) -> bool:
+        """Whether the scales of `signal_fits` may be whitened."""
+        return True
 
     @classmethod
     def covariates(cls, cohort_basis: Floats, whitening: Whitening) -> Floats:

@@ -27,6 +27,7 @@ class VarianceComponents(NamedTuple):
     heritability: float = 0.0
     twin_share: float = 0.0
     drops_duplicates: bool = False  # all but the first of each identical group are left out
+    is_normal: bool = True  # as in `Correlation`
 
     def applied_to(self, design: Design, families: Families | None) -> Design:
         """The design that the trait's null model is fitted with."""
@@ -38,7 +39,7 @@ class VarianceComponents(NamedTuple):
             design = design.subset(kept)
         if not self.heritability and not self.twin_share:
             return design
-        correlation = Correlation(families, self.heritability, self.twin_share)
+        correlation = Correlation(families, self.heritability, self.twin_share, self.is_normal)
         return replace(design, correlation=correlation)
 
 
@@ -62,12 +63,13 @@ def estimate_components(model: NullModel, design: Design, families: Families) ->
         heritability = _best(lambda h: likelihood.deviance(distinct, h, 0.0), MOST_SHARED)
         step = min(_STEP_TIMES_SQUARES * len(design.basis) / squares, _COARSEST_STEP)
         h = min(round(heritability / step) * step, MOST_SHARED)
+    components = VarianceComponents(h, is_normal=model.is_normal)
     if np.array_equal(distinct, everyone):
-        return Estimate(heritability, VarianceComponents(h))
+        return Estimate(heritability, components if h else VarianceComponents())
     t = _best(lambda t: likelihood.deviance(everyone, h, t), MOST_SHARED - h)
     if h + t > _DUPLICATED:
-        return Estimate(heritability, VarianceComponents(h, drops_duplicates=True))
-    return Estimate(heritability, VarianceComponents(h, t))
+        return Estimate(heritability, components._replace(drops_duplicates=True))
+    return Estimate(heritability, components._replace(twin_share=t))
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ class Kind(IntEnum):
 # `key` is a variant's index, or for an aggregate is negative. `row` is in the annotations.
 CANDIDATE = np.dtype(
     [(name, np.int64) for name in ("key", "kind", "chrom", "position", "row", "set")]
+    + [("design_effect", np.float64)]  # see `Screen.design_effects`
 )
 MEMBER = np.dtype([("index", np.int64), ("mac", float), ("maf", float), ("alt_is_minor", bool)])
 

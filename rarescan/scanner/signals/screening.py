@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from rarescan.scanner.annotation.table import RowFinder
 from rarescan.scanner.array_types import Floats, Indexes
@@ -74,6 +75,7 @@ class Screen(NamedTuple):
 
     projection: Projection
     whitening: Whitening | None
+    correlations: sparse.csr_array | None  # as in `NullModel`
     likelihoods: Sequence[Likelihood]  # a candidate may pass on any scale
     scores: Floats  # by null model and person, to be summed over carriers
     chromosomes: Sequence[int]  # of the null models
@@ -84,9 +86,10 @@ class Screen(NamedTuple):
         cls, trait: TraitModel, fits: Sequence[ConditionalFit], least_z: tuple[float, float]
     ) -> "Screen":
         likelihoods, scores = [fit.likelihood for fit in fits], trait.screening_scores(fits[-1])
+        relatives = trait.first.whitening, trait.first.correlations
         return cls(
             trait.projection,
-            trait.first.whitening,
+            *relatives,
             likelihoods,
             scores,
             list(trait.models),
@@ -99,6 +102,15 @@ class Screen(NamedTuple):
         return called_genotypes(
             variants, self.projection, self.whitening, self.likelihoods, models, summed=summed
         )
+
+    def design_effects(self, starts: Indexes, people: NDArray[np.int32], values: Floats) -> Floats:
+        """For each list g, g'Rg / g'g: by how much relatives' likeness inflates its evidence."""
+        if self.correlations is None:
+            return np.ones(len(starts) - 1)
+        shape = len(starts) - 1, len(self.projection.variances)
+        lists = sparse.csr_array((values, people, starts), shape)
+        between, own = ((each * lists).sum(axis=1) for each in (lists @ self.correlations, lists))
+        return 1 + np.maximum(between, 0) / np.maximum(own, 1e-300)
 
     def on(self, chrom: int) -> "Screen":
         """With only that chromosome's null model."""
@@ -245,12 +257,14 @@ class Screener:
             self.variants.chrom[first],
             self.variants.position[first],
         )
+        people = matrix.people[matrix.rows].astype(np.int32)
+        table["design_effect"] = screen.design_effects(matrix.starts, people, matrix.values)
         return Candidates(
             table,
             own.starts,
             members_of(self.variants, members),
             matrix.starts,
-            matrix.people[matrix.rows].astype(np.int32),
+            people,
             matrix.values,
             np.ascontiguousarray(matrix.loadings.T[: len(chosen)]),
             mean_shifts,
@@ -264,6 +278,7 @@ def as_candidates(variants: Variants, kind: Kind, finder: RowFinder, screen: Scr
     table["key"], table["kind"], table["set"] = variants.index, kind, -1
     table["chrom"], table["position"] = variants.chrom, variants.position
     table["row"] = finder.rows(variants)
+    table["design_effect"] = screen.design_effects(*genotypes[:3])
     return Candidates(
         table,
         rows,
@@ -284,7 +299,7 @@ def _shortlisted(found: Candidates, screen: Screen, least_z: float) -> tuple[Can
         fit_effects(each, genotypes, np.ascontiguousarray(shifts), models, rows)[:, LOG_LR]
         for each, shifts in zip(screen.likelihoods, found.shifts.T, strict=True)
     ]
-    best = np.max(log_lrs, axis=0)
+    best = np.max(log_lrs, axis=0) / found.table["design_effect"]
     rows = np.flatnonzero(best >= least_z**2 / 2)
     return found.take(rows), best[rows]
 

@@ -14,7 +14,13 @@ from numpy.typing import NDArray
 
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.jit import kernel
-from rarescan.scanner.models.likelihood.effects import EFFECT, LOG_LR, add_effect, fit_effects
+from rarescan.scanner.models.likelihood.effects import (
+    EFFECT,
+    LOG_LR,
+    PRECISION,
+    add_effect,
+    fit_effects,
+)
 from rarescan.scanner.models.likelihood.fit import ConditionalFit
 from rarescan.scanner.ragged import starts_of
 from rarescan.scanner.signals.candidates import Candidates, Kind, ScoreCovariance
@@ -64,6 +70,10 @@ class Stepwise:
         self.keys = np.ascontiguousarray(self.pool.table["key"])
         self.kinds = np.ascontiguousarray(self.pool.table["kind"])
         self._is_summed, self._is_common = self.kinds == Kind.AGGREGATE, self.kinds == Kind.COMMON
+        self._tempering: Floats | None = None  # a composite likelihood's (Pauli et al. 2011)
+        if ((design_effects := self.pool.table["design_effect"]) != 1).any():
+            self._tempering = np.ones((len(self.pool), 3))
+            self._tempering[:, [LOG_LR, PRECISION]] = design_effects[:, None]
         self._all = np.arange(len(self.pool))
         self._is_lead = np.isin(self.keys, [signal.keys[0] for signal in self.signals])
         self._may_lead = np.ones(len(self.pool), bool)
@@ -142,6 +152,8 @@ class Stepwise:
     def _evaluate(self, rows: Indexes) -> tuple[Floats, Floats]:
         shifts = self.pool.shifts.ravel()
         fits = fit_effects(self.fit.likelihood, self.genotypes, shifts, self.models, rows)
+        if self._tempering is not None:
+            fits /= self._tempering[rows]
         return fits, self.log_odds_of(rows, fits)
 
     def _refresh(self) -> None:

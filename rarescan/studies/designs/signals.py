@@ -121,7 +121,9 @@ def _signal_rows(
         plan.cohort, sets, filled[:, None], filled, plan.settings.uses_windows, plan.chromosomes
     )
     resolver = Resolver(plan.for_tasks(), executor, partitioner.for_workers(executor.workers))
-    batches = resolver.batches((TraitModel({0: model}) for model in batch.models), level=1.0)
+    batches = resolver.batches(
+        (TraitModel({0: model.marginal or model}) for model in batch.models), level=1.0
+    )
     resolved = (each for its_batch in batches for each in its_batch)
     rows = [
         (trait, number, signal.kind.name.lower(), signal.q, signal.probability, *member)
