@@ -84,6 +84,6 @@ def with_distant(relatedness: Relatedness, parts: Sequence[Closest]) -> Relatedn
     pairs, once = np.unique(pairs, axis=0, return_index=True)
     excess = np.concatenate([part.correlations for part in parts])[once] - mean
     kept, values = reliability * excess >= _LEAST, np.sqrt(reliability) * excess
-    added = *pairs[kept].T, 2 * np.round(values[kept] / 2, DECIMALS)
-    one, other, values = map(np.concatenate, zip(relatedness.pairs(), added, strict=True))
-    return Relatedness.of_pairs(relatedness.n_people, one, other, values)
+    values, people = 2 * np.round(values[kept] / 2, DECIMALS), relatedness.n_people
+    added = Relatedness.of_pairs(people, pairs[kept, 0], pairs[kept, 1], values, np.zeros(people))
+    return Relatedness(relatedness.matrix + added.matrix)
