@@ -106,7 +106,10 @@ class Members:
 def simulate_members(design: CohortDesign) -> Members:
     rng = CohortDraw.PEDIGREE.random(design.seed)
     distinct = design.people - design.n_duplicates
-    members = (_isolate if design.founders else _families)(design, distinct, rng)
+    if design.founders:
+        members = _isolate(design.founders, distinct, rng)
+    else:
+        members = _families(design, distinct, rng)
     parents, (sampled, family, household) = members[:, :2], members[:, 2:].T
 
     originals = rng.choice(np.flatnonzero(sampled), design.n_duplicates, replace=False)
@@ -143,9 +146,9 @@ def _families(design: CohortDesign, people: int, rng: np.random.Generator) -> In
     return np.array(members, np.int64)
 
 
-def _isolate(design: CohortDesign, people: int, rng: np.random.Generator) -> Indexes:
+def _isolate(founders: int, people: int, rng: np.random.Generator) -> Indexes:
     """Rows as in `_families`. Each generation pairs off at random, and the last is sampled."""
-    sizes = np.rint(np.geomspace(design.founders, people, FOUNDER_GENERATIONS + 1)).astype(int)
+    sizes = np.rint(np.geomspace(founders, people, FOUNDER_GENERATIONS + 1)).astype(int)
     generations, first = [np.full((sizes[0], 2), NOBODY)], 0
     for adults, children in pairwise(sizes):
         couples = first + rng.permutation(adults)[: adults // 2 * 2].reshape(-1, 2)

@@ -7,6 +7,7 @@ Choosing needs no carriers, so a large cohort loads only those of the causal var
 differ only in sigma, noise or case share have the same causal variants.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -177,7 +178,7 @@ def add_noise(
     if background is not None:
         noise = background.mixed_into(noise, TraitDraw.BACKGROUND.random(seed, replicate))
     if design.noise == "log-normal":
-        noise = (np.exp(noise - 0.5) - 1) / np.sqrt(np.e - 1)
+        noise = (np.exp(noise - 0.5) - 1) / np.sqrt(math.e - 1)
     elif design.noise == "t4":
         noise /= np.sqrt(rng.chisquare(4, people) / 2)
     values = genetic + design.sigma * noise
