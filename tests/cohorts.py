@@ -7,7 +7,8 @@ import pandas as pd
 
 from rarescan.options.scan import AssociationOptions
 from rarescan.scanner.association.catalogue import run_tests
-from rarescan.scanner.models import MODELS, Design
+from rarescan.scanner.models.catalogue import MODELS
+from rarescan.scanner.models.design import Design
 from rarescan.scanner.ragged import starts_of
 from rarescan.scanner.scores.set_scores import SetCovariance
 from rarescan.scanner.sets import VariantSets

@@ -25,7 +25,8 @@ from rarescan.scanner.association.burden import set_burdens
 from rarescan.scanner.association.catalogue import run_tests
 from rarescan.scanner.association.skat import skat_statistic
 from rarescan.scanner.association.vt import threshold_scores
-from rarescan.scanner.models import MODELS, Design
+from rarescan.scanner.models.catalogue import MODELS
+from rarescan.scanner.models.design import Design
 from rarescan.scanner.ragged import owners_of, starts_of
 from rarescan.scanner.scores.genotypes import analyse, variant_sums, weighted_sums
 from rarescan.scanner.scores.set_scores import SetCovariance
@@ -121,7 +122,7 @@ def skat_distance(scores, model):
         "ij,ij->i", genotypes.loadings, genotypes.loadings
     )
     spread = 2 * variances**2
-    if model.is_discrete:
+    if model.type == "binary":
         spread = np.maximum(spread + variant_sums(squared, v * (1 - 6 * v)), 1e-12)
     squares = sets.weights**2
     mean = weighted_sums(sets._replace(weights=squares), variances)
@@ -154,7 +155,7 @@ def may_be_small(trait, test):
             if test == "skat-o"
             else either | (scores.shared(acat_v, model).log_p < np.log(0.005))
         )
-    if test in ("skat", "burden") and model.is_discrete:
+    if test in ("skat", "burden") and model.type == "binary":
         return (
             scores.shared(skat_distance, model) > NEAR_SKAT
             if test == "skat"

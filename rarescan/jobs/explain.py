@@ -18,7 +18,7 @@ from rarescan.options import commands
 from rarescan.options.base import takes
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.association.catalogue import NOTE_TEXTS, Note, p_values, run_tests
-from rarescan.scanner.models import NullModel
+from rarescan.scanner.models.null_model import NullModel
 from rarescan.scanner.ragged import owners_of
 from rarescan.scanner.scores.set_scores import SetScores
 from rarescan.scanner.sets import VariantSets

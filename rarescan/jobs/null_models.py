@@ -18,7 +18,9 @@ from rarescan.jobs.cohort import Cohort
 from rarescan.jobs.execution import Executor
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.kinship.families import Families
-from rarescan.scanner.models import MODELS, Design, NullModel
+from rarescan.scanner.models.catalogue import MODELS
+from rarescan.scanner.models.design import Design
+from rarescan.scanner.models.null_model import NullModel
 from rarescan.scanner.models.variance_components import (
     Estimate,
     VarianceComponents,

@@ -12,7 +12,7 @@ from rarescan.options.scan import AssociationOptions
 from rarescan.scanner.annotation.table import ALL_GENES
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.association.catalogue import result_fields, run_tests
-from rarescan.scanner.models import NullModel
+from rarescan.scanner.models.null_model import NullModel
 from rarescan.scanner.scores.set_scores import SetCovariance, SetScores
 from rarescan.scanner.sets import VariantSets
 from rarescan.scanner.variants import Variants

@@ -1,6 +1,5 @@
 """How a group of options is declared, converted from what users give, checked and recorded."""
 
-from functools import cache
 import difflib
 import operator
 import os
@@ -9,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields
 from enum import Enum, auto
+from functools import cache
 from inspect import Parameter, cleandoc, signature
 from typing import Annotated, Any, NamedTuple, Self, TypeVar, dataclass_transform, get_args
 

@@ -25,7 +25,9 @@ from rarescan.options.scan import ScanSettings
 from rarescan.scanner.annotation.signatures import LEFT_OUT
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.kinship.families import Families
-from rarescan.scanner.models import MODELS, Design, NullModel
+from rarescan.scanner.models.catalogue import MODELS
+from rarescan.scanner.models.design import Design
+from rarescan.scanner.models.null_model import NullModel
 from rarescan.scanner.models.variance_components import estimate_components
 from rarescan.studies.truth.accuracy import ALL, SetStrata
 
@@ -59,6 +61,8 @@ def fit_replicates(
     trait_type: str,
     settings: ScanSettings,
     families: Families | None,
+    *,
+    for_signals: bool = False,
 ) -> list[NullModel]:
     """Null models as a scan with no covariates fits them, from each replicate's number and values.
 
@@ -68,16 +72,16 @@ def fit_replicates(
     design, kind = Design.of(np.empty((people, 0)), []), MODELS[trait_type]
     ties = None if settings.transform == "none" else np.random.default_rng(0).random(people)
     design_for = cache(lambda components: components.applied_to(design, families))
-    projection = None
+    fit, projection = partial(kind.fit, tie_breaks=ties, for_signals=for_signals), None
     for number, values in replicates:
-        model = kind.fit(trait_name(number), values, design, tie_breaks=ties)
+        model = fit(trait_name(number), values, design)
         projection, own = projection or model.projection, design
         if families is not None:
             own = design_for(estimate_components(model, design, families).rounded)
         if own is design:
             models.append(replace(model, projection=projection))
         else:
-            models.append(kind.fit(model.trait, values, own, tie_breaks=ties))
+            models.append(fit(model.trait, values, own))
     return models
 
 

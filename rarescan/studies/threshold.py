@@ -24,7 +24,7 @@ from rarescan.options.scan import ScanSettings
 from rarescan.options.simulation import TraitDesign
 from rarescan.scanner.annotation.signatures import LEFT_OUT
 from rarescan.scanner.array_types import Floats
-from rarescan.scanner.models import NullModel
+from rarescan.scanner.models.null_model import NullModel
 from rarescan.scanner.ragged import batches_of
 from rarescan.studies.replicates import ReplicateScanner, fit_replicates, opened_cohort
 from rarescan.studies.simulation.traits import add_noise

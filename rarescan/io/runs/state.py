@@ -22,7 +22,8 @@ from rarescan.io.storage.files import Location, copy_file, names_in
 from rarescan.scanner.annotation.table import RowFinder
 from rarescan.scanner.annotation.weights import Weighting
 from rarescan.scanner.array_types import Floats, Indexes
-from rarescan.scanner.models import MODELS, NullModel
+from rarescan.scanner.models.catalogue import MODELS
+from rarescan.scanner.models.null_model import NullModel
 from rarescan.scanner.scores.genotypes import Projection
 from rarescan.scanner.scores.whitening import Whitening
 from rarescan.scanner.sets import SetRanges

@@ -30,7 +30,7 @@ from rarescan.options.pinpoint import PinpointSettings
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.disclosure import FEWEST_FOR_CASE_COUNTS, has_lone_carrier
 from rarescan.scanner.kinship.families import Families
-from rarescan.scanner.models import Design
+from rarescan.scanner.models.design import Design
 
 if TYPE_CHECKING:
     import xarray

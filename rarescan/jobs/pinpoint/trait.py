@@ -15,7 +15,7 @@ from rarescan.jobs.pinpoint.members import Members
 from rarescan.options.pinpoint import PinpointSettings
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.kinship.families import Families
-from rarescan.scanner.models import Design
+from rarescan.scanner.models.design import Design
 from rarescan.scanner.pinpoint.called import analysed_genotypes, called_genotypes
 from rarescan.scanner.pinpoint.locus import Locus
 from rarescan.scanner.priors import Predictors

@@ -11,7 +11,7 @@ from rarescan.reports.pages.methods import models_of
 from rarescan.reports.pages.page import Finding
 from rarescan.scanner.annotation.vocabulary import COMBINED
 from rarescan.scanner.calibration import inflation_is_off
-from rarescan.scanner.models import MODELS
+from rarescan.scanner.models.descriptions import DESCRIPTIONS
 
 MOST_DROPPED = 0.1
 FEWEST_CASES = 100
@@ -110,7 +110,7 @@ def signs_of_confounding(record: RunRecord) -> Iterator[Finding]:
 def _worst_inflation(record: RunRecord, sign: int, trait: Any) -> str:
     """The factor furthest above 1 or, with a negative sign, below it, if beyond chance."""
     # Exact tails are conservative, so their factor is often well below 1.
-    if sign < 0 and MODELS[trait.type].is_discrete:
+    if sign < 0 and DESCRIPTIONS[trait.type].is_discrete:
         return ""
     of_windows = record.settings.uses_windows
     is_off = partial(is_miscalibrated, of_windows=of_windows, traits=len(record.traits))

@@ -3,7 +3,7 @@
 from rarescan.io.runs.record import PinpointRecord, RunRecord, ScanRecord
 from rarescan.options.scan import DEFAULT_WINDOWS, FdrOptions
 from rarescan.reports.pages.cells import counted, listed, without_folders
-from rarescan.scanner.models import MODELS, NullModel
+from rarescan.scanner.models.descriptions import DESCRIPTIONS, Description
 
 _TESTS = {
     "skat": "SKAT (Wu et al. 2011)",
@@ -99,7 +99,7 @@ def _cohort(record: RunRecord, imputed: str) -> str:
         adjusted = [f"the columns of {without_folders(settings.covar)}"]
     adjusted += ["the variants given to --condition"] * bool(settings.condition)
     said.append(f"Traits were adjusted for {listed(adjusted, 20) or 'no covariates'}.")
-    said += [sentence for model in models_of(record) for sentence in model.methods(settings)]
+    said += [model.methods(settings) for model in models_of(record)]
     if getattr(settings, "loco", None):
         said.append("Leave-one-chromosome-out predictions were offsets.")
     if record.relatives and record.relatives.related_people:
@@ -124,9 +124,9 @@ def _sets(record: ScanRecord) -> str:
     return f"{count} windows of {size}{' rare variants' * size.strip().isdecimal()}{starting}"
 
 
-def models_of(record: RunRecord) -> list[type[NullModel]]:
+def models_of(record: RunRecord) -> list[Description]:
     types = {trait.type for trait in record.traits.values()}
-    return [model for name, model in MODELS.items() if name in types]
+    return [model for name, model in DESCRIPTIONS.items() if name in types]
 
 
 def _fdr_method(settings: FdrOptions) -> str:

@@ -22,7 +22,7 @@ from rarescan.reports.pages.cells import (
 from rarescan.reports.pages.page import Block, Column, Group, Picture, Table
 from rarescan.reports.pages.signal_tables import members_table
 from rarescan.reports.view import SINGLE, Locus, RunView, TraitView
-from rarescan.scanner.models import MODELS
+from rarescan.scanner.models.descriptions import DESCRIPTIONS
 
 _FEWEST_ROWS, _MOST_ROWS = 25, 500
 _UNFOLDED = 8  # variants of a locus
@@ -100,7 +100,7 @@ def _distributions(trait: ScanTrait, tested: TraitView) -> list[Picture]:
     if np.ptp(tested.stratum) > 0:
         figure = draw_qq(tested, by_stratum=True)
         pictures.append(Picture.of(figure, "QQ plots by stratum", f"By stratum{under}."))
-    exact = ", but exact tests of few carriers gather at 1" * MODELS[trait.type].is_discrete
+    exact = ", but exact tests of few carriers gather at 1" * DESCRIPTIONS[trait.type].is_discrete
     caption = f"P-values{under}. Null ones are flat{exact}."
     return [*pictures, Picture.of(draw_histogram(tested), "Histograms of p-values", caption)]
 

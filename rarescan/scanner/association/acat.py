@@ -8,7 +8,7 @@ from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.association import Outcome
 from rarescan.scanner.association.burden import Burdens, burden_log_p
 from rarescan.scanner.association.skat import skat
-from rarescan.scanner.models import NullModel
+from rarescan.scanner.models.null_model import NullModel
 from rarescan.scanner.ragged import owners_of
 from rarescan.scanner.scores.set_scores import SetCovariance, SetScores
 

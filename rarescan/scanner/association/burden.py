@@ -10,7 +10,7 @@ from scipy.special import log_ndtr
 
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.association import Outcome
-from rarescan.scanner.models import NullModel
+from rarescan.scanner.models.null_model import NullModel
 from rarescan.scanner.scores.set_scores import SetCovariance, SetScores
 from rarescan.scanner.sets import VariantSets
 

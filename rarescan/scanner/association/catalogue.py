@@ -17,7 +17,7 @@ from rarescan.scanner.association.skat import skat
 from rarescan.scanner.association.skat_o import skat_o
 from rarescan.scanner.association.vt import vt
 from rarescan.scanner.association.vt_permutation import vt_permutation
-from rarescan.scanner.models import NullModel
+from rarescan.scanner.models.null_model import NullModel
 from rarescan.scanner.scores.genotypes import weighted_sums
 from rarescan.scanner.scores.set_scores import SetCovariance, SetScores
 

@@ -5,7 +5,7 @@ import numpy as np
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.association import Outcome
 from rarescan.scanner.jit import kernel
-from rarescan.scanner.models import NullModel
+from rarescan.scanner.models.null_model import NullModel
 from rarescan.scanner.numerics.quadratic_form import log_tail
 from rarescan.scanner.scores.genotypes import weighted_sums
 from rarescan.scanner.scores.set_scores import SetCovariance, SetScores

@@ -15,7 +15,7 @@ from rarescan.scanner.association import Outcome
 from rarescan.scanner.association.burden import burden_log_p
 from rarescan.scanner.association.skat import skat, skat_statistic
 from rarescan.scanner.jit import kernel
-from rarescan.scanner.models import NullModel
+from rarescan.scanner.models.null_model import NullModel
 from rarescan.scanner.numerics.normal import LOG_ROOT_TWO_PI, log_normal_tail
 from rarescan.scanner.numerics.quadratic_form import QuadraticForm, log_tail, power_sums
 from rarescan.scanner.scores.genotypes import NO_VARIANCE

@@ -13,8 +13,7 @@ from scipy.special import ndtri_exp
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.association import Outcome
 from rarescan.scanner.jit import kernel
-from rarescan.scanner.models import NullModel
-from rarescan.scanner.models.null_model import NOTABLE_Z
+from rarescan.scanner.models.null_model import NOTABLE_Z, NullModel
 from rarescan.scanner.numerics.normal_maximum import log_maximum_tail, normal_pool
 from rarescan.scanner.numerics.streams import stream_key, subkey
 from rarescan.scanner.ragged import expand_ranges, owners_of

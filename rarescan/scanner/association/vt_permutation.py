@@ -20,7 +20,7 @@ from rarescan.scanner.association import Outcome
 from rarescan.scanner.association.burden import set_burdens
 from rarescan.scanner.association.vt import Thresholds, best_threshold_details, thresholds_of
 from rarescan.scanner.jit import kernel
-from rarescan.scanner.models import NullModel
+from rarescan.scanner.models.null_model import NullModel
 from rarescan.scanner.models.permutations import WIDTH, Permutations, Singles
 from rarescan.scanner.numerics.lanes import SINGLES, aligned, larger, load, splat, store
 from rarescan.scanner.numerics.streams import below, stream_key

@@ -51,6 +51,7 @@ class GaussianModel(NullModel):
         *,
         offset: Floats | None = None,
         tie_breaks: Floats | None = None,
+        for_signals: bool = True,
     ) -> Self:
         """Least squares. `offset` is a prediction of the residuals scaled to unit variance."""
         own = values[design.included]
@@ -74,7 +75,7 @@ class GaussianModel(NullModel):
             degrees=design.degrees,
             unit=unit,
             reshaped=reshaped,
-            measured=_measured_residuals(values, design, offset),
+            measured=_measured_residuals(values, design, offset) if for_signals else None,
         )
         return model if design.correlation is None else model._among_relatives(design)
 
@@ -125,16 +126,6 @@ class GaussianModel(NullModel):
 
     def describe(self, values: Floats, design: Design) -> dict[str, Any]:
         return {"reshaped": self.reshaped}
-
-    @classmethod
-    def methods(cls, options: Any) -> list[str]:
-        as_given = options.transform == "none"
-        done = "not transformed" if as_given else "inverse-normal transformed and adjusted again"
-        return [f"The residuals of quantitative traits were {done}."]
-
-    @classmethod
-    def unadjusted_by(cls, options: Any) -> str:
-        return "--transform none" * (options.transform == "none")
 
     def to_arrays(self) -> dict[str, NDArray]:
         return {

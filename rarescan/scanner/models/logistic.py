@@ -39,7 +39,6 @@ _DISCRETE_MARGIN = 0.5  # in z: with few carriers, a whole case more or less dec
 class LogisticModel(NullModel):
     type = "binary"
     shares_projection = False
-    is_discrete = True
 
     risks: Floats  # fitted probabilities, with zeros for people left out
     offset: Floats | None = None  # from --loco and from relatives; None once saved
@@ -53,6 +52,7 @@ class LogisticModel(NullModel):
         *,
         offset: Floats | None = None,
         tie_breaks: Floats | None = None,
+        for_signals: bool = True,
     ) -> Self:
         """Maximum likelihood. `offset` is on the logit scale.
 
@@ -96,20 +96,6 @@ class LogisticModel(NullModel):
             "controls": len(design.basis) - cases,
             "separating_covariates": list(dict.fromkeys(separating)),
         }
-
-    @classmethod
-    def methods(cls, options: Any) -> list[str]:
-        said = ["Binary traits were modelled by logistic regression."]
-        if not hasattr(options, "binary_tails"):
-            return said
-        if options.binary_tails == "normal":
-            return [*said, "Their tails were not adjusted for small counts."]
-        how = "exact, from a saddlepoint or sampled"
-        return [*said, f"Their tails were {how}, to allow for small counts."]
-
-    @classmethod
-    def unadjusted_by(cls, options: Any) -> str:
-        return "--binary-tails normal" * (getattr(options, "binary_tails", "") == "normal")
 
     def to_arrays(self) -> dict[str, NDArray]:
         scalars = np.array([self.degrees])

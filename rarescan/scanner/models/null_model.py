@@ -47,7 +47,6 @@ class NullModel(ABC):
 
     type: ClassVar[str]  # as in --trait-type and run.json
     shares_projection: ClassVar[bool]  # with every other trait of its type and its people
-    is_discrete: ClassVar[bool] = False  # so that exact p-values of few carriers gather at 1
 
     trait: str
     projection: Projection
@@ -70,12 +69,14 @@ class NullModel(ABC):
         *,
         offset: Floats | None = None,
         tie_breaks: Floats | None = None,
+        for_signals: bool = True,
     ) -> Self:
         """Raises `InputError` if the trait cannot be tested. Arrays are over the cohort.
 
         `offset` is a prediction from the other chromosomes. `tie_breaks` holds a random number
         for each person, and asks that a measurement be rank-transformed. If the design has a
-        `correlation`, the model's rows are people given their earlier relatives.
+        `correlation`, the model's rows are people given their earlier relatives. Unless it is
+        `for_signals`, work that only `signal_fits` needs is skipped.
         """
 
     @property
@@ -96,16 +97,6 @@ class NullModel(ABC):
     @abstractmethod
     def describe(self, values: Floats, design: Design) -> dict[str, Any]:
         """The fields of the trait's record that depend on its type."""
-
-    @classmethod
-    @abstractmethod
-    def methods(cls, options: Any) -> list[str]:
-        """Sentences for a paper that say how such traits were modelled under these settings."""
-
-    @classmethod
-    @abstractmethod
-    def unadjusted_by(cls, options: Any) -> str:
-        """The option among these settings that makes small p-values unreliable, or ''."""
 
     @abstractmethod
     def to_arrays(self) -> dict[str, NDArray]:

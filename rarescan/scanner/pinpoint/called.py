@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from rarescan.scanner.array_types import Floats
-from rarescan.scanner.models import NullModel
 from rarescan.scanner.models.missing_calls import Baseline, Uncalled
+from rarescan.scanner.models.null_model import NullModel
 from rarescan.scanner.ragged import owners_of
 from rarescan.scanner.variants import CarrierLists
 

@@ -19,7 +19,7 @@ from rarescan.errors import InputError
 from rarescan.options.pinpoint import DEFAULT_TAU_SCALE
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.fdr.empirical_null import empirical_null
-from rarescan.scanner.models import Response
+from rarescan.scanner.models.responses import Response
 from rarescan.scanner.pinpoint.locus import Locus
 
 MOST_LINKED = 5000  # variants joined by shared carriers, whose matrix is dense

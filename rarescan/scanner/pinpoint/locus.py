@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from rarescan.scanner.array_types import Floats
-from rarescan.scanner.models import Response
+from rarescan.scanner.models.responses import Response
 from rarescan.scanner.ragged import owners_of
 
 _MOST_NEWTON_STEPS = 200

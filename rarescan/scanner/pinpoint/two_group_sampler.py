@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.jit import inner_kernel, kernel
-from rarescan.scanner.models import Response
+from rarescan.scanner.models.responses import Response
 from rarescan.scanner.pinpoint.locus import Locus
 
 # The columns of a trace: harmful variants, their summed sizes, the mean prior probability.

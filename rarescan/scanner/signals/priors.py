@@ -14,8 +14,8 @@ from scipy.special import ndtr
 
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.jit import kernel
-from rarescan.scanner.models import NullModel
 from rarescan.scanner.models.likelihood.effects import EFFECT, LOG_LR, PRECISION
+from rarescan.scanner.models.null_model import NullModel
 from rarescan.scanner.priors import Prior, learn_prior
 from rarescan.scanner.ragged import owners_of
 from rarescan.scanner.signals.screening import VARIANCE_BINS

@@ -16,11 +16,11 @@ from scipy import sparse
 from rarescan.scanner.annotation.table import RowFinder
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.jit import kernel
-from rarescan.scanner.models import NullModel
 from rarescan.scanner.models.likelihood.called import called_genotypes
 from rarescan.scanner.models.likelihood.effects import LOG_LR, Likelihood, fit_effects
 from rarescan.scanner.models.likelihood.fit import ConditionalFit
 from rarescan.scanner.models.missing_calls import NEGLIGIBLE
+from rarescan.scanner.models.null_model import NullModel
 from rarescan.scanner.scores.genotypes import AnalysedGenotypes, Projection, gather, no_rows
 from rarescan.scanner.scores.whitening import Whitening, variance_ratios
 from rarescan.scanner.sets import VariantSets

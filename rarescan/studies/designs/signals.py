@@ -21,7 +21,7 @@ from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.association.catalogue import p_values
 from rarescan.scanner.fdr import estimate_fdr
 from rarescan.scanner.kinship.families import Families
-from rarescan.scanner.models import NullModel
+from rarescan.scanner.models.null_model import NullModel
 from rarescan.scanner.ragged import batches_of, owners_of
 from rarescan.scanner.signals.screening import TraitModel
 from rarescan.studies.designs.cohort_settings import CohortSettings
@@ -107,7 +107,9 @@ def _batches(
     size = BATCH_VALUES // (per_trait + 4 * len(plan.cohort.samples))
     for numbers in batches_of(range(len(drawn.causal)), size):
         values = [(number, drawn.values(design, number)) for number in numbers]
-        models = fit_replicates(values, design.type_of_traits, plan.settings, families)
+        models = fit_replicates(
+            values, design.type_of_traits, plan.settings, families, for_signals=True
+        )
         causal = [drawn.variants.index[drawn.causal[number].rows] for number in numbers]
         yield _Batch(numbers, models, causal)
 

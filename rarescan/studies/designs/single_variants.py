@@ -11,7 +11,7 @@ from rarescan.jobs.plan import ScanPlan
 from rarescan.jobs.score import WeightedSets
 from rarescan.scanner.array_types import Indexes
 from rarescan.scanner.association.catalogue import p_values
-from rarescan.scanner.models import NullModel
+from rarescan.scanner.models.null_model import NullModel
 from rarescan.scanner.sets import SetRanges
 from rarescan.scanner.variants import Variants
 from rarescan.studies.designs.window_scores import Replicate, SharedInputs, Tables

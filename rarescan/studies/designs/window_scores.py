@@ -16,7 +16,7 @@ from rarescan.jobs.plan import ScanPlan
 from rarescan.scanner.array_types import Floats
 from rarescan.scanner.association.catalogue import p_values
 from rarescan.scanner.fdr import estimate_fdr
-from rarescan.scanner.models import NullModel
+from rarescan.scanner.models.null_model import NullModel
 from rarescan.studies.designs.window_settings import Settings
 from rarescan.studies.drawn_traits import DrawnTraits
 from rarescan.studies.replicates import NegLog10P

@@ -7,7 +7,7 @@ from rarescan.scanner.array_types import Floats
 from rarescan.scanner.association.catalogue import run_tests
 from rarescan.scanner.association.skat import normal_log_tails, skat_statistic
 from rarescan.scanner.jit import kernel
-from rarescan.scanner.models import NullModel
+from rarescan.scanner.models.null_model import NullModel
 from rarescan.scanner.numerics.quadratic_form import power_sums
 from rarescan.scanner.scores.set_scores import SetCovariance, SetScores
 from rarescan.scanner.scores.spectra import Spectra, form_of

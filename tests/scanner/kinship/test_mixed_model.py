@@ -12,7 +12,8 @@ from rarescan.scanner.association.catalogue import run_tests
 from rarescan.scanner.kinship import families as module
 from rarescan.scanner.kinship.families import Correlation, Families
 from rarescan.scanner.kinship.relatedness import Relatedness
-from rarescan.scanner.models import MODELS, Design
+from rarescan.scanner.models.catalogue import MODELS
+from rarescan.scanner.models.design import Design
 from rarescan.scanner.models.variance_components import VarianceComponents, estimate_components
 from rarescan.scanner.scores.covariance import covariance, empty_panel
 from rarescan.scanner.scores.set_scores import SetCovariance

@@ -3,7 +3,7 @@ import pytest
 from scipy import special, stats
 
 from rarescan import InputError
-from rarescan.scanner.models import Design
+from rarescan.scanner.models.design import Design
 from rarescan.scanner.models.gaussian import GaussianModel
 from rarescan.scanner.models.logistic import LogisticModel
 from rarescan.scanner.models.transform import inverse_normal

@@ -3,7 +3,7 @@ import pytest
 from scipy import optimize, stats
 from scipy.special import log_expit
 
-from rarescan.scanner.models import Design
+from rarescan.scanner.models.design import Design
 from rarescan.scanner.models.gaussian import GaussianModel
 from rarescan.scanner.models.likelihood.curves import noise_curve, normal_curve, read_curve
 from rarescan.scanner.models.likelihood.effects import add_effect, fit_effects

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from rarescan.scanner.models import MODELS, Design
+from rarescan.scanner.models.catalogue import MODELS
+from rarescan.scanner.models.design import Design
 from rarescan.scanner.models.responses import NormalResponse
 from rarescan.scanner.pinpoint.called import analysed_genotypes
 from rarescan.scanner.pinpoint.locus import Locus
