@@ -29,6 +29,7 @@ PAIR_COLUMNS = ("ID1", "ID2", "Kinship")
 _IDS = (("IID1", "ID1", "i.s"), ("IID2", "ID2", "j.s"))
 _KINSHIP = ("Kinship", "kin")
 _HIGHEST_KINSHIP = 0.6  # KING's is at most 0.5, and other estimators overshoot a little
+_HIGHEST_CORRELATION = 2 * _HIGHEST_KINSHIP  # of a pair in a matrix
 _LEAST_DIAGONAL = 0.75
 _SAME = 0.01  # the most by which two listings of a pair may differ, on the matrix's scale
 _KINGS_SCALE = "A table of pairs must be on KING's scale, where siblings have 0.25 and twins 0.5"
@@ -63,7 +64,7 @@ def read_kinship(
     if matrix is None:
         _check_duplicates(name, len(sample_of), first, second, values)
     else:
-        _check_diagonal(name, values[first == second])
+        _check_matrix(name, entries.people["IID"], first, second, values)
 
     first, second = sample_of[first], sample_of[second]
     known, diagonal = (first >= 0) & (second >= 0), np.ones(n_people)
@@ -250,12 +251,28 @@ def _once_each(source: str, entries: _Entries) -> tuple[Indexes, Indexes, Floats
     return low[one], high[one], means
 
 
-def _check_diagonal(source: str, diagonal: Floats) -> None:
+def _check_matrix(
+    source: str, ids: pd.Series, first: Indexes, second: Indexes, values: Floats
+) -> None:
+    """Refuse what no GRM holds: a diagonal that is low or not positive, or a pair far above it."""
+    diagonal, own = values[first == second], np.ones(len(ids))
     if not len(diagonal) or np.median(diagonal) < _LEAST_DIAGONAL:
         found = f"is about {np.median(diagonal):.2g}" if len(diagonal) else "is missing"
         raise InputError(
             f"{source}: the diagonal {found}. A matrix must be on the scale of a GRM, where the "
             "diagonal is about 1 and siblings have 0.5"
+        )
+    own[first[first == second]] = diagonal
+    for person in np.flatnonzero(own <= 0)[:1]:
+        raise InputError(
+            f"{source}: the diagonal of {ids.iloc[person]} is {own[person]:g}, but must be "
+            "positive. Make the matrix without that sample"
+        )
+    for at in np.flatnonzero(values**2 > _HIGHEST_CORRELATION**2 * own[first] * own[second])[:1]:
+        one, other = first[at], second[at]
+        raise InputError(
+            f"{source}: {ids.iloc[one]} and {ids.iloc[other]} have {values[at]:g}, which their "
+            f"diagonals of {own[one]:g} and {own[other]:g} do not allow"
         )
 
 
