@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from rarescan.jobs.fdr import FdrResult
     from rarescan.jobs.status import Status
     from rarescan.studies.evaluate import Evaluation
-    from rarescan.studies.simulate_cohort import CohortCounts
-    from rarescan.studies.simulate_traits import SimulatedTraits
 
 _ROWS_SHOWN, _FAILURES_SHOWN = 100, 20
 _ACCURACY_SHOWN = "test weights among method truth discoveries true_fdr sensitivity reached"
@@ -119,8 +117,9 @@ def of_status(status: "Status") -> Iterator[str]:
         yield f"and {more:,} more failures."
 
 
-def of_simulation(made: "CohortCounts | SimulatedTraits", out: str) -> Iterator[str]:
-    if hasattr(made, "phenotypes"):  # not by its class, whose module is slow to import
+def of_simulation(made: Any, out: str) -> Iterator[str]:
+    """For `SimulatedTraits` or `CohortCounts`. Each one's module is slow to import."""
+    if hasattr(made, "phenotypes"):
         people, traits = len(made.phenotypes), made.phenotypes.columns.str.fullmatch(r"T\d+").sum()
         yield (
             f"Wrote {out}: {traits:,} trait(s) of {people:,} people, with a mean of "

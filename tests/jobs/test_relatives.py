@@ -71,6 +71,16 @@ def test_a_skewed_trait_keeps_its_own_units_and_its_signal(run):
     assert found["effect"].item() == pytest.approx(8, abs=1)
 
 
+def test_traits_with_very_few_cases_seldom_get_a_signal(run):
+    rng = np.random.default_rng(4)
+    liabilities = rng.normal(size=(40, FAMILIES))[:, FAMILY] + 1.5 * rng.normal(size=(40, PEOPLE))
+    cases = {f"T{n}": 1 * (row >= np.sort(row)[-8]) for n, row in enumerate(liabilities)}
+    options = {"traits": list(cases), "covariates": None, "tests": "burden"}
+    found = rarescan.signals(run(pheno=pd.DataFrame(cases | {"IID": IDS}), **options))
+    assert found["trait"].nunique() <= 2
+    assert (found["effect"].abs() < 20).all()
+
+
 def test_pinpoint_uses_the_same_model(run):
     def discoveries(**options):
         results = run(rarescan.pinpoint, traits="caused", region="2", **options)

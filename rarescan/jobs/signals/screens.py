@@ -89,13 +89,14 @@ def read_first_screens(
     models = plan.models.for_signals(group, first := plan.chromosomes[0])
     if models is not plan.models or (group.by_chromosome and chrom != first):  # see `TraitModel`
         projection = models.projection(group, first)
-    least_z, relatives = plan.search.least_z, models.relatives(group, first)
+    least_z = plan.search.least_z
+    whitening, correlations = models.relatives(group, first).values()
     for numbers in _files_of(group):
         with open_archive(_path(plan, group, numbers, chrom)) as archive:
             for number in numbers:
                 saved = archive.record(str(number), _SavedScreen)
-                known = relatives | saved._asdict() | {"chromosomes": [chrom], "least_z": least_z}
-                yield group.traits[number], Screen(projection, **known)
+                screen = Screen(projection, whitening, correlations, *saved, [chrom], least_z)
+                yield group.traits[number], screen
 
 
 def _write(plan: ScanPlan, item: tuple[TraitGroup, range]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 
-from rarescan.scanner.array_types import Floats
+from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.kinship.families import Correlation, Families
 from rarescan.scanner.models.design import Design
 from rarescan.scanner.models.null_model import NullModel
@@ -16,7 +16,10 @@ from rarescan.scanner.models.null_model import NullModel
 MOST_SHARED = 0.99  # of the variance, by h and t together
 
 _PRECISION = 1e-5
-_DUPLICATED = 0.98  # identical people with a higher correlation are one person, measured once
+_IMPOSSIBLE = 1e30  # a deviance
+_UNLIKE = 0.02  # one less the correlation: identical people more alike are one, measured once
+_FEWEST_TO_TELL = 6  # of their summed squared residuals, which a few pairs or one of cases reach
+_FEWEST_SQUARES = 32  # of K off its diagonal, as in 64 pairs of siblings. h's error is then 0.25
 _COARSEST_STEP = 0.1
 _STEP_TIMES_SQUARES = 0.02  # so that rounding moves a typical score's variance by at most 1%
 
@@ -44,7 +47,7 @@ class VarianceComponents(NamedTuple):
 
 
 class Estimate(NamedTuple):
-    heritability: float | None = None  # None if the trait's people include no relatives but twins
+    heritability: float | None = None  # None if the trait's people include too few relatives to say
     rounded: VarianceComponents = VarianceComponents()  # so that like traits share their work
 
 
@@ -54,22 +57,32 @@ def estimate_components(model: NullModel, design: Design, families: Families) ->
     h is estimated with one person of each identical group, and then t given h. Otherwise a few
     duplicates, whose correlation is 1, would pull h to its bound.
     """
-    design = design.subset(model.included)
-    likelihood = _Restricted.of(model.standardised_residuals, design, families)
+    design, residuals = design.subset(model.included), model.standardised_residuals
+    likelihood = _Restricted.of(residuals, design, families)
     everyone = design.included[families.people]
     distinct = everyone & ~families.later_twins(everyone)
     heritability, h = None, 0.0
     if squares := families.summed_squares(distinct):
-        heritability = _best(lambda h: likelihood.deviance(distinct, h, 0.0), MOST_SHARED)
+        heritability = _best(lambda h: likelihood.deviance(distinct, h, 0.0), 0, MOST_SHARED)
         step = min(_STEP_TIMES_SQUARES * len(design.basis) / squares, _COARSEST_STEP)
         h = min(round(heritability / step) * step, MOST_SHARED)
+    heritability = heritability if squares >= _FEWEST_SQUARES else None
     components = VarianceComponents(h, is_normal=model.is_normal)
     if np.array_equal(distinct, everyone):
         return Estimate(heritability, components if h else VarianceComponents())
-    t = _best(lambda t: likelihood.deviance(everyone, h, t), MOST_SHARED - h)
-    if h + t > _DUPLICATED:
+    if _are_duplicates(residuals[families.people][everyone], families.matrix.twin_of[everyone]):
         return Estimate(heritability, components._replace(drops_duplicates=True))
+    # A shared household raises h, so twins may be less alike than it says.
+    t = _best(lambda t: likelihood.deviance(everyone, h, t), -h / 2, MOST_SHARED - h)
     return Estimate(heritability, components._replace(twin_share=t))
+
+
+def _are_duplicates(residuals: Floats, group_of: Indexes) -> bool:
+    """Whether identical people have the same residuals, and not merely as controls do."""
+    sizes = np.bincount(group_of)[group_of]
+    means = np.bincount(group_of, residuals)[group_of] / sizes
+    total = np.sum(residuals[sizes > 1] ** 2)
+    return bool(total > _FEWEST_TO_TELL and 2 * np.sum((residuals - means) ** 2) < _UNLIKE * total)
 
 
 @dataclass(frozen=True)
@@ -89,7 +102,10 @@ class _Restricted:
 
     def deviance(self, included: NDArray[np.bool_], h: float, t: float) -> float:
         """log|R| + log|X'R^-1 X| + (n - p) log y'Py, with the total variance profiled out."""
-        factor = self.families.inverse_factor(included, h, t)
+        try:
+            factor = self.families.inverse_factor(included, h, t)
+        except np.linalg.LinAlgError:  # which a negative t can cause
+            return _IMPOSSIBLE
         white = factor @ self.columns
         products = self.others + white.T @ white
         # The ridge is for a covariate that only people who are left out have.
@@ -100,8 +116,8 @@ class _Restricted:
         return float(2 * (logs + degrees * np.log(of_trait)))
 
 
-def _best(deviance: Callable[[float], float], highest: float) -> float:
-    if highest < _PRECISION:
+def _best(deviance: Callable[[float], float], lowest: float, highest: float) -> float:
+    if highest - lowest < _PRECISION:
         return 0.0
-    found = minimize_scalar(deviance, bounds=(0, highest), options={"xatol": _PRECISION})
-    return float(found.x) if found.x > 10 * _PRECISION else 0.0
+    found = minimize_scalar(deviance, bounds=(lowest, highest), options={"xatol": _PRECISION})
+    return float(found.x) if abs(found.x) > 10 * _PRECISION and found.fun < _IMPOSSIBLE else 0.0

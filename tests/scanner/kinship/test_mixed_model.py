@@ -202,6 +202,19 @@ def test_duplicates_are_dropped_and_twins_kept_without_moving_the_heritability(n
         assert sum(estimate.rounded[:2]) == pytest.approx(1 - noise**2 / 2, abs=0.05)
 
 
+def test_unlike_twins_and_twins_who_are_controls_are_not_duplicates():
+    rng = np.random.default_rng(6)
+    matrix = cohort(rng)
+    again = np.r_[np.arange(len(matrix)), np.arange(30)]
+    families, none = families_of(matrix[again][:, again]), np.empty((len(again), 0))
+    unlike = np.append(heritable(rng, matrix, 0.99), rng.normal(size=30))
+    rare = 1.0 * np.isin(np.arange(len(again)), [100, 200, 300, 400])
+    for kind, y in ("quantitative", unlike), ("binary", rare):
+        model, estimate = fitted(kind, y, none, families)
+        assert model.included.all()
+        assert kind == "binary" or estimate.rounded.twin_share < -0.3
+
+
 def test_heritability_and_single_variants_match_gemma():
     saved = np.load(Path(__file__).parent / "data" / "gemma.npz")
     families, at_gemmas = families_of(saved["matrix"]), VarianceComponents(float(saved["h"]))

@@ -51,12 +51,14 @@ def fit_effects(
         values = genotypes.values[genotypes.starts[row] : genotypes.starts[row + 1]]
         eta, loadings = buffer[: len(people)], genotypes.loadings[row]
         model, first = models[row], genotypes.starts[row]
-        variance = squares = products = 0.0
+        variance = squares = products = ridge = 0.0
         for entry, person in enumerate(people):
             variance += genotypes.projection.variances[person] * values[entry] ** 2
             squares += values[entry] ** 2
             eta[entry] = likelihood.eta[model, person] + shifts[first + entry]
             products += eta[entry] * values[entry]
+            # With values of both signs, the slope can stay large where the curvature vanishes.
+            ridge = curve.ridge if values[entry] < 0 else ridge
         adjusted = variance
         for loading in loadings:
             adjusted -= loading**2
@@ -77,8 +79,9 @@ def fit_effects(
             shared += loadings[k] * gradient[k]
         slope -= shared * min(1.0, curvature / (curve.information * variance))
         curvature *= adjusted / variance
-        fits[number, LOG_LR] = max(log_lr + slope**2 / (2 * curvature), 0.0)
-        fits[number, EFFECT], fits[number, PRECISION] = effect + slope / curvature, curvature
+        step = slope / (curvature + ridge)
+        fits[number, LOG_LR] = max(log_lr + slope * step / 2, 0.0)
+        fits[number, EFFECT], fits[number, PRECISION] = effect + step, curvature
     return fits
 
 
