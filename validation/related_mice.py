@@ -3,7 +3,8 @@
 python -m validation.related_mice
 
 Needs gemma and plink2. The data are those of Valdar et al. (2006), as GEMMA's authors ship them.
-Heritabilities must agree to 0.001, and -log10 p to 0.02. Exits with 1 otherwise.
+Nine pairs have one genome. Only rarescan gives those a variance of their own, so one of each is
+left out. Heritabilities must agree to 0.001, and -log10 p to 0.02. Exits with 1 otherwise.
 """
 
 import gzip
@@ -49,7 +50,10 @@ def main() -> None:
     print("| --- " * 5 + "|")
     with tempfile.TemporaryDirectory() as name:
         genotypes, matrix = prepare(folder := Path(name))
+        scales = np.sqrt(matrix.diagonal())
+        is_copy = np.tril(matrix / np.outer(scales, scales) > 0.9, -1).any(axis=1)
         values = pd.read_csv(EXAMPLE / "mouse_hs1940.pheno.txt.gz", sep=r"\s+", header=None)
+        values[is_copy] = np.nan
         pheno = pd.DataFrame({"IID": genotypes.index} | {t: values[c] for t, c in TRAITS.items()})
         results = rarescan.scan(
             folder / "some.pgen",
