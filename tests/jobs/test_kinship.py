@@ -182,4 +182,4 @@ def test_a_founder_population_gets_its_distant_cousins_and_they_read_back(tmp_pa
     ours, truth = (read_kinship(tmp_path / name, ids)[0] for name in ("pairs.tsv", "kinship.tsv"))
     assert ours.pairs_by_degree() == found.record.pairs
     ours, truth = ours.matrix.toarray(), truth.matrix.toarray()
-    assert truth[(ours > 0) & (ours < 0.08)].mean() > 1.5 * truth[ours == 0].mean()
+    assert truth[(ours > 0) & (ours < 0.08)].mean() > truth[ours == 0].mean() + 0.015

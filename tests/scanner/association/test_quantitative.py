@@ -126,7 +126,7 @@ def test_cauchy_combination_keeps_depth_and_survives_ones_and_gaps():
 def test_vt_matches_simulated_scores(seed, effect, upwards):
     data = cohort(seed, effect)
     statistic, p = reference.vt_by_simulation(*data, np.random.default_rng(0), 200_000, upwards)
-    row = results("vt", *data, vt_upwards_only=upwards).iloc[0]
+    row = results("vt", *data, vt_direction="up" if upwards else "both").iloc[0]
     assert (row["statistic"] if upwards else abs(row["statistic"])) == pytest.approx(statistic)
     assert abs(row["p"] - p) <= 0.08 * p + 4 * np.sqrt(max(p, 1e-5) / 200_000)  # 4 errors of each
 
@@ -155,7 +155,11 @@ def test_vt_perm_matches_plain_permutation(seed, effect, missing, upwards):
     residuals = y - x @ np.linalg.lstsq(x, y)[0]
     permuted = rng.permuted(np.tile(residuals, (20_000, 1)), axis=1)
     _, p = reference.price_p(genotypes, residuals, permuted, weights, upwards)
-    options = {"weights": weights, "vt_upwards_only": upwards, "permutations": 30_001}
+    options = {
+        "weights": weights,
+        "vt_direction": "up" if upwards else "both",
+        "permutations": 30_001,
+    }
     row = results("vt-perm", genotypes, y, covariates, **options).iloc[0]
     assert row["permutations"] == 30_001
     assert within_sampling_error(row["p"], max(p, 1e-4), 20_000, 30_000)
