@@ -4,13 +4,11 @@ import shutil
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse.linalg import svds
 
-from rarescan.io.runs.summaries import write_frames
 from rarescan.jobs.execution import Executor
 from rarescan.options.simulation import CohortDesign
 from rarescan.studies.simulation import files as simulated
@@ -18,6 +16,9 @@ from rarescan.studies.simulation.genes import Annotation, annotate, simulate_gen
 from rarescan.studies.simulation.pedigree import Members, simulate_members
 from rarescan.studies.simulation.population import Piece, Sites, plan_pieces, simulate_sites
 from rarescan.studies.simulation.seeds import CohortDraw
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 VCF_NAME, GENES_NAME, ANNOTATIONS_NAME = "cohort.vcf.gz", "genes.bed", "annotations.tsv"
 FILE_NAMES = VCF_NAME, GENES_NAME, ANNOTATIONS_NAME, "pedigree.tsv", "kinship.tsv"
@@ -66,6 +67,8 @@ def write_cohort(design: CohortDesign, folder: Path, executor: Executor) -> Coho
     if design.has_pedigree or design.ancestries > 1 or design.batches > 1:
         markers = [block for piece in written for block in piece.markers]
         pairs = members.pedigree.related_pairs(design.sample_ids)
+        from rarescan.io.runs.summaries import write_frames  # a plain cohort needs no pandas
+
         write_frames(
             folder, {"pedigree": _pedigree_table(design, members, markers), "kinship": pairs}
         )
@@ -117,18 +120,22 @@ def _principal_components(markers: NDArray[np.int8]) -> NDArray[np.float64]:
     scaled -= mean
     scaled /= np.sqrt(mean * (1 - mean / 2))
     start = np.random.default_rng(0).normal(size=min(scaled.shape)).astype(np.float32)
+    from scipy.sparse.linalg import svds
+
     _, sizes, components = svds(scaled, count, v0=start)
     return components[np.argsort(-sizes)].T.astype(float) * np.sqrt(markers.shape[1])
 
 
 def _pedigree_table(
     design: CohortDesign, members: Members, markers: list[NDArray[np.int8]]
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """A row per sample, and then one per unsampled ancestor, which has only its parents."""
     pedigree, people = members.pedigree, design.people
     ancestors = [f"A{number + 1}" for number in range(len(pedigree.twin) - people)]
     names = np.array([*design.sample_ids, *ancestors, "0"])  # NOBODY takes the last
     father, mother = names[pedigree.parents.T]
+    import pandas as pd
+
     table = pd.DataFrame(
         {"IID": names[:-1], "PAT": father, "MAT": mother, "TWIN": names[pedigree.twin]}
     )

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from hashlib import sha256
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
-from rarescan.reports.figures.style import COLOURS, Figure
+if TYPE_CHECKING:  # Matplotlib is slow to import, and a summary in the terminal needs none
+    from rarescan.reports.figures.style import Figure
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Picture:
     width: int | None = None  # in the page's pixels
 
     @classmethod
-    def of(cls, figure: Figure, description: str, caption: str = "") -> "Picture":
+    def of(cls, figure: "Figure", description: str, caption: str = "") -> "Picture":
         return cls(figure.as_png(), description, caption, figure.pixels_across)
 
     @property
@@ -80,6 +81,8 @@ class Page:
     all_clear: str = ""  # said if no finding is serious
 
     def html(self) -> bytes:
+        from rarescan.reports.figures.style import COLOURS
+
         template, script = _template_and_script()
         digest = b64encode(sha256(script.encode()).digest()).decode()
         text = template.render(page=self, colours=COLOURS, script=script, script_digest=digest)

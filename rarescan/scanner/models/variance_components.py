@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize_scalar
 
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.scanner.kinship.families import Correlation, Families
@@ -117,6 +116,8 @@ class _Restricted:
 
 
 def _best(deviance: Callable[[float], float], lowest: float, highest: float) -> float:
+    from scipy.optimize import minimize_scalar  # slow to import, and only for relatives
+
     if highest - lowest < _PRECISION:
         return 0.0
     found = minimize_scalar(deviance, bounds=(lowest, highest), options={"xatol": _PRECISION})

@@ -3,15 +3,18 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from rarescan.errors import InputError
 from rarescan.options.simulation import CohortDesign
 from rarescan.scanner.array_types import Floats, Indexes
 from rarescan.studies.simulation.seeds import CohortDraw
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 NOBODY = -1
 LOWEST_KINSHIP = 2**-5.5  # KING's bound between the fourth and fifth degrees
@@ -78,8 +81,10 @@ class Pedigree:
         """Each member's value under the infinitesimal model, with variance 1 among founders."""
         return self.factor @ rng.normal(size=len(self.twin))
 
-    def related_pairs(self, ids: list[str]) -> pd.DataFrame:
+    def related_pairs(self, ids: list[str]) -> "pd.DataFrame":
         """`ID1 ID2 Kinship` among the first members, which `ids` names. Siblings have 0.25."""
+        import pandas as pd
+
         factor, parts = self.factor[: len(ids)], []
         transposed, step = factor.T.tocsr(), max(1, _PAIRS_AT_ONCE // len(ids))
         for first in range(0, len(ids), step):
