@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import Field, dataclass, field, fields
+from dataclasses import Field, FrozenInstanceError, dataclass, field, fields
 from enum import Enum, auto
 from functools import cache
 from inspect import Parameter, cleandoc, signature
@@ -200,7 +200,19 @@ class Options:
     """
 
     def __init_subclass__(cls) -> None:
-        dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
+        # The two methods below serve every group, as compiling each its own slows the start.
+        cls.__doc__ = cls.__doc__ or "A group of options."
+        dataclass(init=False, kw_only=True, eq=False, repr=False)(cls)
+
+    def __init__(self, **values: Any) -> None:
+        defaults = {each.name: each.default for each in self.declared()}
+        for name in values.keys() - defaults.keys():
+            raise TypeError(f"there is no option {name!r}. {suggest(name, list(defaults))}")
+        vars(self).update(defaults | values)
+        self.__post_init__()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise FrozenInstanceError(f"cannot assign to option {name!r}")
 
     def __post_init__(self) -> None:
         for each in self.declared():
