@@ -3,7 +3,7 @@
 The correlation is R = h K + t T + (1 - h - t) I, for the relationship matrix K, the heritability h,
 and a matrix T of ones that joins identical twins and duplicates. Its inverse Cholesky factor is
 exact in each family that is one block. In a larger family, each person is a block with their
-closest earlier relatives (Vecchia 1988), so the cost grows only with the number of people.
+closest earlier relatives (Vecchia's approximation), so the cost is linear in the people.
 """
 
 from dataclasses import dataclass

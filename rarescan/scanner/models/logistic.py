@@ -219,8 +219,8 @@ def _given_relatives(cases: Floats, risks: Floats, design: Design) -> tuple[Floa
     """What earlier relatives' status adds to each person's log odds, and the genotypes' whitening.
 
     The mixed model predicts a standardised residual from those of earlier relatives. With that
-    added to the risk, the statuses' joint probability is a product over people, as in Bonney's
-    (1986) regressive model, so tails for independent people apply. A genotype loses the same
+    added to the risk, the statuses' joint probability is a product over people, as in a regressive
+    logistic model, so tails for independent people apply. A genotype loses the same
     prediction from the relatives' genotypes.
     """
     assert design.correlation is not None

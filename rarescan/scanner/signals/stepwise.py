@@ -70,7 +70,7 @@ class Stepwise:
         self.keys = np.ascontiguousarray(self.pool.table["key"])
         self.kinds = np.ascontiguousarray(self.pool.table["kind"])
         self._is_summed, self._is_common = self.kinds == Kind.AGGREGATE, self.kinds == Kind.COMMON
-        self._tempering: Floats | None = None  # a composite likelihood's (Pauli et al. 2011)
+        self._tempering: Floats | None = None  # of a composite likelihood among relatives
         if ((design_effects := self.pool.table["design_effect"]) != 1).any():
             self._tempering = np.ones((len(self.pool), 3))
             self._tempering[:, [LOG_LR, PRECISION]] = design_effects[:, None]
