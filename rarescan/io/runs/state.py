@@ -100,11 +100,7 @@ class SavedModels:
     def relatives(self, group: TraitGroup, chrom: int) -> dict[str, Any]:
         """The `whitening` and the `correlations` of the group's models."""
         with open_archive(self._path(group, chrom)) as archive:
-            matrix = None
-            if _CORRELATIONS[0] in archive:
-                *entries, starts = (archive[name] for name in _CORRELATIONS)
-                matrix = sparse.csr_array((*entries, starts), (len(starts) - 1,) * 2)
-            return {"whitening": _whitening_in(archive), "correlations": matrix}
+            return _relatives_in(archive)
 
     def read(
         self,
@@ -116,8 +112,8 @@ class SavedModels:
         for_signals: bool = False,
     ) -> Iterator[NullModel]:
         """Some or all of a group's models, one at a time, so that memory holds only one."""
-        relatives = self.relatives(group, chrom)
         with open_archive(self._path(group, chrom)) as archive:
+            relatives = _relatives_in(archive)
             for trait in group.traits if traits is None else traits:
                 suffix = f"-{group.traits.index(trait)}"
                 model = MODELS[group.type].from_arrays(
@@ -140,6 +136,14 @@ class SavedModels:
 
     def _path(self, group: TraitGroup, chrom: int) -> Location:
         return self.state / group.file_name(self.prefix, chrom)
+
+
+def _relatives_in(archive: Archive) -> dict[str, Any]:
+    matrix = None
+    if _CORRELATIONS[0] in archive:
+        *entries, starts = (archive[name] for name in _CORRELATIONS)
+        matrix = sparse.csr_array((*entries, starts), (len(starts) - 1,) * 2)
+    return {"whitening": _whitening_in(archive), "correlations": matrix}
 
 
 def _whitening_in(archive: Archive) -> Whitening | None:
